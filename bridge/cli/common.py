@@ -1,0 +1,112 @@
+"""Options and endings that the commands share. It imports nothing heavy, since --help loads it."""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+
+import click
+
+from bridge.errors import InputError, Problem
+
+if TYPE_CHECKING:
+    from bridge.ntcp.covariates import Covariate
+    from bridge.settings import Settings
+
+F = TypeVar("F", bound=Callable[..., Any])
+EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+FOLDER = click.Path(file_okay=False, path_type=Path)
+_JSON = "bridge.json"
+
+
+def stacked(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
+    """Several options as one decorator."""
+
+    def apply(function: F) -> F:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return apply
+
+
+def _remember_json(ctx: click.Context, _: click.Parameter, value: bool) -> bool:
+    ctx.meta[_JSON] = value
+    return value
+
+
+def pairs(_: click.Context, __: click.Parameter, values: Sequence[str]) -> dict[str, str]:
+    """The callback of a repeatable KEY=VALUE option."""
+    found: dict[str, str] = {}
+    for text in values:
+        key, equals, value = (part.strip() for part in text.partition("="))
+        if not (key and equals and value):
+            raise click.BadParameter(f"{text!r} is not of the form KEY=VALUE.")
+        if found.setdefault(key, value) != value:
+            raise click.BadParameter(f"{key} is given twice, as {found[key]!r} and as {value!r}.")
+    return found
+
+
+json_option = click.option(
+    "--json", "as_json", is_flag=True, is_eager=True, callback=_remember_json, help="Print one JSON document."
+)
+settings_option = click.option(
+    "--settings", "settings_file", type=EXISTING_FILE, help="The clinic's own models, aliases and thresholds."
+)
+fractions_option = click.option(
+    "--fractions", type=click.IntRange(min=1), help="Fractions of the course, where no plan states them."
+)
+sum_option = click.option(
+    "--sum", "sum_plans", is_flag=True, help="Add each patient's plans up, as the phases of one course."
+)
+clinical_options = stacked(
+    click.option(
+        "--set", "given", multiple=True, callback=pairs, metavar="KEY=VALUE", help="A covariate: site=larynx."
+    ),
+    click.option("--clinical", "clinical_file", type=EXISTING_FILE, help="A table of covariates by patient."),
+    click.option(
+        "--organ",
+        "organs",
+        multiple=True,
+        callback=pairs,
+        metavar="ORGAN=ROI",
+        help="Name an organ's structure outright: parotid_l=Gland1.",
+    ),
+)
+
+
+def read_settings(path: Path | None) -> Settings:
+    from bridge.settings import Settings
+
+    return Settings.read(path) if path else Settings()
+
+
+def clinical_source(
+    given: Mapping[str, str], clinical_file: Path | None, settings: Settings
+) -> Callable[[str], dict[str, Covariate]]:
+    """Covariates by patient ID, from --clinical and then --set."""
+    from bridge.ntcp.clinical_table import ClinicalTable
+    from bridge.ntcp.covariates import parse_covariates
+
+    try:
+        typed = parse_covariates(given, "--set", settings.covariate_specs)
+    except InputError as error:
+        raise click.BadParameter(error.message, param_hint="--set") from error
+    table = ClinicalTable.read(clinical_file, settings.covariate_specs) if clinical_file else None
+    return lambda patient_id: (table.for_patient(patient_id) if table else {}) | typed
+
+
+def finish(body: Mapping[str, Any], problems: Iterable[Problem] = ()) -> NoReturn:
+    """End a command: the JSON document if --json was given, else the problems; status 1 if there are any."""
+    problems = list(problems)
+    if click.get_current_context().meta.get(_JSON):
+        document = {"format": 1, **body, "problems": [asdict(problem) for problem in problems]}
+        click.echo(json.dumps(document, indent=2, allow_nan=False))
+    else:
+        for problem in problems:
+            click.echo(f"Error: {problem}", err=True)
+    sys.exit(1 if problems else 0)

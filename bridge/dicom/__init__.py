@@ -1,0 +1,1 @@
+"""From DICOM bytes to a case: reading, linking and geometry."""

@@ -1,0 +1,1 @@
+"""The dose engine: sampling, DVHs and spatial metrics, on arrays only."""

@@ -1,0 +1,1 @@
+"""NTCP models, their covariates and the organs that they need."""

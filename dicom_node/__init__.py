@@ -1,0 +1,1 @@
+"""The service: intake, store, ledger, workers, delivery and the web worklist."""

@@ -1,0 +1,47 @@
+"""The `ntcp-bridge` command: the library's commands and the node's, each imported only when run."""
+
+from importlib import import_module
+from typing import Any
+
+import click
+
+from bridge import __version__
+from bridge.cli.common import finish
+from bridge.errors import InputError
+
+# Name: (module that defines `command`, its line in --help).
+COMMANDS = {
+    "evaluate": ("bridge.cli.evaluate", "Dose metrics, NTCP and reports for each plan found."),
+    "metrics": ("bridge.cli.metrics", "Dose metrics for any structures."),
+}
+
+
+class LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return import_module(COMMANDS[cmd_name][0]).command if cmd_name in COMMANDS else None
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, summary) for name, (_, summary) in COMMANDS.items()])
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except InputError as error:
+            finish({"cases": []}, [error.problem])
+        except BrokenPipeError:
+            raise  # click ends quietly on this one
+        except OSError as error:
+            finish({"cases": []}, [InputError(error.strerror or str(error), error.filename or "").problem])
+
+
+@click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="ntcp-bridge")
+def main() -> None:
+    """Head-and-neck NTCP from radiotherapy plans.
+
+    Decision support for research and local validation; not a cleared medical device.
+    """
