@@ -1,0 +1,1 @@
+"""The node's worklist pages, JSON API, and health and metrics endpoints."""

@@ -1,0 +1,93 @@
+"""Who may ask what: host names, cross-site writes, tokens and signed-in sessions."""
+
+import hmac
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from urllib.parse import urlsplit
+
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+
+from dicom_node.web.config import WebConfig
+from dicom_node.web.credentials import hash_token, new_token, password_matches
+
+COOKIE = "ntcp_session"
+_ATTEMPTS_A_MINUTE = 5
+# An unknown name costs as much time as a known one, so that timing does not tell them apart.
+_NO_ACCOUNT = f"scrypt:{'0' * 32}:{'0' * 64}"
+
+
+def check_host(request: Request, config: WebConfig) -> None:
+    """Refuse a foreign name, which is how DNS rebinding lets another site read a server on loopback."""
+    try:
+        name = urlsplit(f"//{request.headers.get('host', '')}").hostname
+    except ValueError:
+        name = None
+    if name not in config.allowed_hosts:
+        raise HTTPException(400, "The node does not answer to this host name. Add it to web.host_names.")
+
+
+def check_same_origin(request: Request) -> None:
+    """Refuse a write that a browser makes for another site. Scripts send neither header."""
+    if request.method in ("GET", "HEAD"):
+        return
+    site, origin = request.headers.get("sec-fetch-site"), request.headers.get("origin")
+    if site not in (None, "same-origin") or (
+        origin and origin.partition("://")[2] != request.headers["host"]
+    ):
+        raise HTTPException(403, "This request came from another site, and nothing was changed.")
+
+
+class Access:
+    """Knows callers by token or by session. Sessions live in memory, and end with the node."""
+
+    def __init__(self, config: WebConfig, clock: Callable[[], float] = time.time) -> None:
+        self._config = config
+        self._clock = clock
+        self._lock = threading.Lock()
+        self._sessions: dict[str, tuple[str, float]] = {}
+        self._attempts: deque[tuple[float, tuple[str, str]]] = deque()
+
+    def caller(self, request: Request) -> str | None:
+        scheme, _, token = request.headers.get("authorization", "").partition(" ")
+        if scheme.lower() == "bearer":
+            given = hash_token(token.strip())
+            tokens = self._config.tokens.items()
+            return next((name for name, stored in tokens if hmac.compare_digest(given, stored)), None)
+        # A page that reloads itself is not a user at the desk.
+        return self.account(request.cookies.get(COOKIE, ""), active="poll" not in request.query_params)
+
+    def account(self, session: str, *, active: bool = True) -> str | None:
+        now = self._clock()
+        with self._lock:
+            self._sessions = {key: held for key, held in self._sessions.items() if held[1] > now}
+            if session not in self._sessions:
+                return None
+            name = self._sessions[session][0]
+            if active:
+                self._sessions[session] = (name, now + 60 * self._config.idle_minutes)
+            return name
+
+    def sign_in(self, name: str, password: str, address: str) -> str:
+        """A new session. Attempts are counted by name and address, so nobody can lock a colleague out."""
+        now = self._clock()
+        attempt = (now, (hash_token(name), address))
+        with self._lock:
+            while self._attempts and self._attempts[0][0] <= now - 60:
+                self._attempts.popleft()
+            if sum(key == attempt[1] for _, key in self._attempts) >= _ATTEMPTS_A_MINUTE:
+                raise HTTPException(429, "Too many attempts. Wait a minute, then try again.")
+            self._attempts.append(attempt)
+        if not password_matches(password, self._config.accounts.get(name, _NO_ACCOUNT)):
+            raise HTTPException(403, "The name or the password is wrong.")
+        session = new_token()
+        with self._lock:
+            self._attempts = deque(other for other in self._attempts if other[1] != attempt[1])
+            self._sessions[session] = (name, now + 60 * self._config.idle_minutes)
+        return session
+
+    def sign_out(self, session: str) -> None:
+        with self._lock:
+            self._sessions.pop(session, None)

@@ -1,0 +1,76 @@
+"""Runs the web application on a thread of the node."""
+
+from __future__ import annotations
+
+import socket
+import threading
+from typing import TYPE_CHECKING
+
+import uvicorn
+
+from bridge.errors import InputError
+from dicom_node.web.app import build_app
+from dicom_node.web.config import WebConfig
+
+if TYPE_CHECKING:
+    from dicom_node.service import Service
+
+
+class WebServer:
+    def __init__(self, service: Service, config: WebConfig) -> None:
+        self._config = config
+        self.port = config.port
+        self._server = uvicorn.Server(
+            uvicorn.Config(
+                build_app(service, config),
+                ssl_certfile=config.tls.certificate if config.tls else None,
+                ssl_keyfile=config.tls.key if config.tls else None,
+                access_log=False,  # its lines hold the query, and so patients' names and IDs
+                log_config=None,
+                log_level="warning",
+                lifespan="off",
+                ws="none",
+                proxy_headers=False,
+                server_header=False,
+                timeout_graceful_shutdown=5,
+            )
+        )
+        self._thread: threading.Thread | None = None
+
+    @property
+    def url(self) -> str:
+        """Where a browser finds the worklist."""
+        name = (*self._config.host_names, self._config.host)[0]
+        return (
+            f"{'https' if self._config.tls else 'http'}://{f'[{name}]' if ':' in name else name}:{self.port}"
+        )
+
+    def start(self) -> None:
+        """Listen before returning, so that a taken port or a bad certificate stops the node's start."""
+        host = self._config.host
+        try:
+            self._server.config.load()
+        except OSError as error:
+            raise InputError(
+                f"The certificate and key cannot be used ({error.strerror}). "
+                "Give a matching pair of PEM files, the key without a passphrase.",
+                "web.tls",
+            ) from error
+        try:
+            family = socket.AF_INET6 if ":" in host else socket.AF_INET
+            listener = socket.create_server((host, self.port), family=family)
+        except OSError as error:
+            raise InputError(
+                f"Cannot listen on {host} port {self.port}: {error.strerror}. Choose another host or port.",
+                "web",
+            ) from error
+        # Accepted sockets inherit this; without it, each reply on a kept connection waits for a delayed ACK.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self.port = listener.getsockname()[1]
+        self._thread = threading.Thread(target=self._server.run, args=([listener],), name="web", daemon=True)
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._server.should_exit = True
+        if self._thread:
+            self._thread.join()
