@@ -1,0 +1,1 @@
+"""Reports: JSON, PDF and DICOM objects, and the charts and typesetting that they share."""

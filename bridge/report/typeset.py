@@ -1,0 +1,79 @@
+"""Turns blocks into a PDF/A-2b document in the house style."""
+
+import json
+import re
+import threading
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import typst
+
+from bridge.report.blocks import Block
+from bridge.report.svg import FONTS
+from bridge.report.wording import DISCLAIMER, SOFTWARE, one_line, person_name
+
+_NO_GLYPH = "A ? stands for a character that no installed font has."
+_FOREIGN_WORD = re.compile(r"(?<![^\s\"<>])[^\s\"<>]*[^\x00-\x7f][^\s\"<>]*")
+
+# A compiler holds its inputs, so it takes one document at a time.
+_lock = threading.Lock()
+
+
+@cache
+def _compiler() -> typst.Compiler:
+    return typst.Compiler(Path(__file__).with_name("document.typ"))
+
+
+def _plain(node: Any) -> Any:
+    """Blocks as JSON values."""
+    if isinstance(node, str):
+        return "\n".join(map(one_line, node.split("\n")))
+    if isinstance(node, list | tuple):
+        return [_plain(item) for item in node]
+    if isinstance(node, int | float):
+        return node
+    return {"kind": type(node).__name__} | {key: _plain(value) for key, value in vars(node).items()}
+
+
+def _compile(content: str, footer: str = DISCLAIMER) -> bytes:
+    inputs = {"content": content, "footer": footer, "software": SOFTWARE, "fonts": ",".join(FONTS)}
+    with _lock:
+        pdf = _compiler().compile(sys_inputs=inputs, pdf_standards="a-2b", pdf_tags=False)
+    assert isinstance(pdf, bytes)
+    return pdf
+
+
+def _content(title: str, subject: str, blocks: Sequence[Block]) -> str:
+    return json.dumps(_plain([title, subject, blocks]), ensure_ascii=False)
+
+
+def _is_printable(text: str) -> bool:
+    """PDF/A forbids the missing-glyph box, so a trial tells whether the installed fonts cover the text."""
+    try:
+        return text.isascii() or bool(_compile(_content("Trial", "", [text])))
+    except typst.TypstError:
+        return False
+
+
+def printable_name(dicom_name: str) -> tuple[str, str]:
+    """A patient's name as far as the installed fonts can print it, and a note if that is not all of it."""
+    if _is_printable(name := person_name(dicom_name)):
+        return name, ""
+    groups = [group for group in dicom_name.split("=") if _is_printable(group)]
+    note = "The name has characters that no installed font has; identify the patient by the ID."
+    return person_name("=".join(groups)), note
+
+
+def typeset(title: str, blocks: Sequence[Block], *, subject: str = "") -> bytes:
+    """The PDF. `title` and `subject` (say, the patient) head every page."""
+    content = _content(title, subject, blocks)
+    try:
+        return _compile(content)
+    except typst.TypstError:
+        lacking = {word for word in set(_FOREIGN_WORD.findall(content)) if not _is_printable(word)}
+    content = _FOREIGN_WORD.sub(
+        lambda word: word[0].encode("ascii", "replace").decode() if word[0] in lacking else word[0], content
+    )
+    return _compile(content, f"{DISCLAIMER}\n{_NO_GLYPH}")

@@ -1,0 +1,39 @@
+"""How risks and names are written, the same in every report and page."""
+
+import re
+from collections.abc import Sequence
+
+from bridge import __version__
+
+SOFTWARE = f"ntcp-bridge {__version__}"
+DISCLAIMER = "Decision support for research and local validation. Not a cleared medical device."
+WHOLE_COURSE = "The plan is treated as the whole course of treatment."
+
+# Controls and non-characters, which XML, PDF/A and DICOM refuse, and overrides that would mirror what follows.
+_NOT_TEXT = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+
+def one_line(text: str) -> str:
+    return _NOT_TEXT.sub(" ", text)
+
+
+def percent(probability: float) -> str:
+    """Whole percent, which is as fine as any of the models is right; never 0% or 100%."""
+    if probability < 0.005:
+        return "<1%"
+    return ">99%" if probability >= 0.995 else f"{probability:.0%}"
+
+
+def percent_range(bounds: Sequence[float]) -> str:
+    low, high = map(percent, bounds)
+    return f"{low.removesuffix('%')} to {high}"
+
+
+def person_name(dicom_name: str) -> str:
+    """`Family^Given^Middle` as `Family, Given Middle`, with the name in other scripts in brackets."""
+    forms = []
+    for group in dicom_name.split("="):
+        family, *others = (part.strip() for part in group.split("^"))
+        forms.append(", ".join(filter(None, [family, " ".join(filter(None, others))])))
+    first, *rest = [form for form in forms if form] or [""]
+    return f"{first} ({'; '.join(rest)})" if rest else first
