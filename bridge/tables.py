@@ -1,0 +1,233 @@
+"""Tables as spreadsheets save them: the one reader and the one writer."""
+
+from __future__ import annotations
+
+import csv
+import io
+import math
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bridge.errors import InputError
+
+HeaderTest = Callable[[Sequence[str]], bool]
+
+_SEPARATORS = ",;\t|"
+_MOST_TITLE_ROWS = 50
+_BLANKS = frozenset({"", "-", "?", "na", "n/a", "#n/a", "nan", "null", "unknown"})
+_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(?P<mark>[.,'\s])\d{3}((?P=mark)\d{3})*((?!(?P=mark))[.,]\d+)?")
+_DECIMAL_OR_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
+# A spreadsheet would run text that starts so; the apostrophe is its own mark for "this is text".
+_FORMULA_STARTS = ("=", "+", "-", "@", "'")
+
+
+def column_key(name: str) -> str:
+    """A column's name without regard to letter case, spaces, hyphens and underscores."""
+    return re.sub(r"[\s_-]+", "", name).casefold()
+
+
+def is_blank(cell: str) -> bool:
+    """Whether a cell is empty, or says that its value is not known."""
+    return cell.casefold() in _BLANKS
+
+
+@dataclass(frozen=True)
+class Table:
+    """Cells as text. A column is given by its name in any spelling, or by its position."""
+
+    source: str
+    columns: list[str]
+    rows: list[list[str]]
+    row_numbers: list[int]  # as a spreadsheet counts them
+    titles: list[list[str]]  # the rows above the header
+    separator: str
+
+    def __contains__(self, name: str) -> bool:
+        return column_key(name) in self._positions
+
+    def position(self, column: str | int) -> int:
+        if isinstance(column, int):
+            return column
+        found = self._positions.get(column_key(column))
+        if not found:
+            raise InputError(f"There is no column {column!r}. Add it to the header row.", self.source)
+        if len(found) > 1:
+            raise InputError(f"{len(found)} columns are named {column!r}. Keep one.", self.source)
+        return found[0]
+
+    def texts(self, column: str | int) -> list[str]:
+        position = self.position(column)
+        return [row[position] for row in self.rows]
+
+    def numbers(self, column: str | int) -> NDArray[np.float64]:
+        """The column's values, with NaN for blanks."""
+        position = self.position(column)
+        return np.array([self.number(row, position) for row in range(len(self.rows))], dtype=float)
+
+    def number(self, row: int, position: int) -> float:
+        cell = self.rows[row][position].replace("\N{MINUS SIGN}", "-")
+        name = self.columns[position]
+        if (unclear := _DECIMAL_OR_THOUSANDS.fullmatch(cell)) and unclear[1] not in self._decimal_marks:
+            raise self.error(
+                row,
+                f"{cell!r} under {name} may be a decimal or thousands. "
+                "Save the table with one decimal mark and no thousands separators.",
+            )
+        if not unclear and (grouped := _GROUPED.fullmatch(cell)):
+            cell = cell.replace(grouped["mark"], "")
+        if _NUMBER.fullmatch(cell) and math.isfinite(value := float(cell.replace(",", "."))):
+            return value
+        if is_blank(cell):
+            return math.nan
+        raise self.error(row, f"{cell!r} under {name} is not a number. Give a plain number, or nothing.")
+
+    def error(self, row: int, message: str) -> InputError:
+        """An error about `rows[row]`."""
+        return InputError(f"Row {self.row_numbers[row]}: {message}", self.source)
+
+    @cached_property
+    def _positions(self) -> dict[str, list[int]]:
+        positions: dict[str, list[int]] = {}
+        for position, name in enumerate(self.columns):
+            positions.setdefault(column_key(name), []).append(position)
+        return positions
+
+    @cached_property
+    def _decimal_marks(self) -> str:
+        """The marks that are safe to read as decimal in 1.234 and 1,234, going by the other numbers."""
+        cells = {cell for row in self.rows for cell in row}
+        clear = "".join(c for c in cells if _NUMBER.fullmatch(c) and not _DECIMAL_OR_THOUSANDS.fullmatch(c))
+        if "." in clear:
+            return "."
+        if "," in clear:
+            return ","
+        return ".," if self.separator == ";" else "."
+
+
+def decode(data: bytes) -> str:
+    """Bytes that are not UTF-8 spoil only their own cell, which may well be one that nobody reads."""
+    return data.decode("utf-8-sig", errors="replace")
+
+
+def _clean(cell: str) -> str:
+    cell = cell.strip()
+    if cell.startswith('="') and cell.endswith('"'):  # how exporters keep leading zeros
+        return cell[2:-1]
+    return cell.removeprefix("'")
+
+
+def find_header(text: str, is_header: HeaderTest) -> tuple[str, int] | None:
+    """The separator, and the count of rows above the header: the widest row that passes the test."""
+    found, widest = None, 0
+    for separator in _SEPARATORS:
+        reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+        try:
+            for above, row in enumerate(islice(reader, _MOST_TITLE_ROWS)):
+                cells = [_clean(cell) for cell in row]
+                if (width := sum(map(bool, cells))) > widest and is_header(cells):
+                    found, widest = (separator, above), width
+        except csv.Error:
+            continue
+    return found
+
+
+def parse_table(text: str, source: str, is_header: HeaderTest) -> Table | None:
+    """None if no row passes as the header."""
+    if "\0" in text:
+        raise InputError('This is not a UTF-8 text table. Save it as "CSV UTF-8".', source)
+    found = find_header(text, is_header)
+    if found is None:
+        return None
+    separator, above = found
+    lines: list[list[str]] = []
+    reader = csv.reader(
+        io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=True
+    )
+    try:
+        for line in reader:
+            lines.append([_clean(cell) for cell in line])
+    except csv.Error as error:
+        raise InputError(
+            f"Row {len(lines) + 1} cannot be read ({error}). Check its quotes.", source
+        ) from error
+    columns = lines[above]
+    while not columns[-1]:
+        columns.pop()
+    width = len(columns)
+    table = Table(source, columns, [], [], lines[:above], separator)
+    for number, line in enumerate(lines[above + 1 :], start=above + 2):
+        if any(line[width:]):
+            raise InputError(
+                f"Row {number} has more cells than the header's {width}. "
+                f"Name every column, and put quotes round any cell that holds {separator!r}.",
+                source,
+            )
+        row = line[:width] + [""] * (width - len(line))
+        if any(row) and row != columns:
+            table.rows.append(row)
+            table.row_numbers.append(number)
+    return table
+
+
+def read_table(path: str | Path, key_column: str) -> Table:
+    """Read a table whose header row is the one that names `key_column`."""
+    try:
+        text = decode(Path(path).read_bytes())
+    except OSError as error:
+        raise InputError(f"The table cannot be read: {error.strerror}.", path) from error
+    key = column_key(key_column)
+    table = parse_table(text, str(path), lambda cells: key in map(column_key, cells))
+    if table is None:
+        raise InputError(
+            f"No row names a column {key_column!r}. Add it to the header, and separate the columns "
+            "with commas, semicolons or tabs.",
+            path,
+        )
+    return table
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, float | np.floating):
+        return "" if math.isnan(value) else repr(float(value))
+    if isinstance(value, int | np.integer | np.bool_):
+        return str(int(value))
+    text = "" if value is None else str(value).strip()
+    return f"'{text}" if text.startswith(_FORMULA_STARTS) else text
+
+
+def table_bytes(rows: Iterable[Mapping[str, object]], columns: Sequence[str] | None = None) -> bytes:
+    """CSV in which no text can run as a formula. The columns default to every key, in order of appearance."""
+    rows = list(rows)
+    if columns is None:
+        columns = list(dict.fromkeys(key for row in rows for key in row))
+    out = io.StringIO()
+    writer = csv.writer(out)
+    writer.writerow(map(_cell, columns))
+    writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
+    text = out.getvalue()
+    # Excel needs the byte-order mark for anything but ASCII; scripts are better off without it.
+    return text.encode("ascii" if text.isascii() else "utf-8-sig", errors="replace")
+
+
+def write_table(
+    path: str | Path, rows: Iterable[Mapping[str, object]], columns: Sequence[str] | None = None
+) -> None:
+    """Write `table_bytes`, replacing the file whole or not at all."""
+    partial = Path(f"{path}.partial")
+    try:
+        partial.write_bytes(table_bytes(rows, columns))
+        partial.replace(path)
+    except OSError as error:
+        partial.unlink(missing_ok=True)
+        raise InputError(
+            f"The table cannot be written: {error.strerror}. Check its folder, and close it in other programs.",
+            path,
+        ) from error
