@@ -1,6 +1,10 @@
 """How the product says that input cannot be used."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+JSON_FORMAT = 1
 
 
 @dataclass(frozen=True)
@@ -28,3 +32,8 @@ class InputError(ValueError):
 
     def __str__(self) -> str:
         return str(self.problem)
+
+
+def json_document(body: Mapping[str, Any], problems: Iterable[Problem] = ()) -> dict[str, Any]:
+    """The frame of every JSON document that the product gives."""
+    return {"format": JSON_FORMAT, **body, "problems": [asdict(problem) for problem in problems]}

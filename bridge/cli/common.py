@@ -5,13 +5,12 @@ from __future__ import annotations
 import json
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import click
 
-from bridge.errors import InputError, Problem
+from bridge.errors import InputError, Problem, json_document
 
 if TYPE_CHECKING:
     from bridge.ntcp.covariates import Covariate
@@ -104,8 +103,7 @@ def finish(body: Mapping[str, Any], problems: Iterable[Problem] = ()) -> NoRetur
     """End a command: the JSON document if --json was given, else the problems; status 1 if there are any."""
     problems = list(problems)
     if click.get_current_context().meta.get(_JSON):
-        document = {"format": 1, **body, "problems": [asdict(problem) for problem in problems]}
-        click.echo(json.dumps(document, indent=2, allow_nan=False))
+        click.echo(json.dumps(json_document(body, problems), indent=2, allow_nan=False))
     else:
         for problem in problems:
             click.echo(f"Error: {problem}", err=True)

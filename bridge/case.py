@@ -1,0 +1,243 @@
+"""A case: one course of one patient, whatever it was read from."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Literal
+
+from numpy.typing import ArrayLike
+
+from bridge.dose.dvh import Dvh
+from bridge.dose.structure_dose import DvhDose, StructureDose, Unusable
+from bridge.errors import InputError
+from bridge.ntcp.organs import is_outline, is_target
+
+if TYPE_CHECKING:
+    from pydicom import Dataset
+
+    from bridge.dicom.elements import DicomFile
+
+# Bounds on the peak of a plausible course dose.
+_PRESCRIPTION_SHARE = (0.5, 2.0)
+_LEAST_GY_PER_FRACTION = 0.3
+_MOST_GY = 200.0
+
+
+@dataclass(frozen=True)
+class Patient:
+    id: str = ""
+    name: str = ""  # as DICOM writes it: family^given, with = between scripts
+    sex: str | None = None
+    age_years: float | None = None
+    birth_date: str | None = None  # YYYYMMDD
+
+
+@dataclass(frozen=True)
+class Source:
+    role: Literal["plan", "structures", "dose", "dvh"]
+    name: str
+    sop_class_uid: str = ""
+    sop_instance_uid: str = ""
+    series_uid: str = ""
+    study_uid: str = ""
+
+
+class Structures(ABC):
+    """The structures of a case under its dose."""
+
+    # Each unique name, with the name as the planner typed it.
+    typed_names: Mapping[str, str]
+
+    @abstractmethod
+    def dose(self, name: str) -> StructureDose: ...
+
+    @property
+    @abstractmethod
+    def peak_gy(self) -> float: ...
+
+    @property
+    def target_names(self) -> tuple[str, ...]:
+        return tuple(name for name, typed in self.typed_names.items() if is_target(typed))
+
+    @property
+    def outline_name(self) -> str | None:
+        return next((name for name, typed in self.typed_names.items() if is_outline(typed)), None)
+
+    @abstractmethod
+    def midline_x_mm(self, z_mm: float) -> float | None:
+        """The centre of the body outline at this level, where there is one."""
+
+
+class GivenStructures(Structures):
+    """Structures that came as DVHs or masks. Text in place of one says why it cannot be used."""
+
+    def __init__(self, doses: Mapping[str, StructureDose | str], peak_gy: float | None = None) -> None:
+        self._doses, self._peak_gy = doses, peak_gy
+        self.typed_names = {name: name for name in doses}
+
+    def dose(self, name: str) -> StructureDose:
+        dose = self._doses[name]
+        if isinstance(dose, str):
+            raise Unusable(dose)
+        return dose
+
+    @property
+    def peak_gy(self) -> float:
+        usable = (dose.max_gy for dose in self._doses.values() if not isinstance(dose, str))
+        return max(usable, default=0.0) if self._peak_gy is None else self._peak_gy
+
+    def midline_x_mm(self, z_mm: float) -> float | None:
+        outline = self._doses.get(self.outline_name or "", "")
+        return None if isinstance(outline, str) or not outline.centroid_mm else outline.centroid_mm[0]
+
+
+def implausible_dose(peak_gy: float, fractions: int | None, prescription_gy: float | None) -> str | None:
+    """Why a dose with this peak is unlikely to be a whole course in Gy, if it is."""
+    low, high = _PRESCRIPTION_SHARE
+    if prescription_gy and not low <= peak_gy / prescription_gy <= high:
+        against = f"against a prescription of {prescription_gy:g} Gy"
+    elif not prescription_gy and fractions and peak_gy < _LEAST_GY_PER_FRACTION * fractions:
+        against = f"which is under {_LEAST_GY_PER_FRACTION} Gy for each of {fractions} fractions"
+    elif peak_gy > _MOST_GY:
+        against = "which no head-and-neck course reaches"
+    else:
+        return None
+    return (
+        f"The dose peaks at {peak_gy:.4g} Gy, {against}. It may be one fraction, a part of the plan, or in "
+        "another unit. Give the dose of the whole course, in Gy."
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    structures: Structures = field(repr=False)
+    patient: Patient = Patient()
+    plan_label: str = ""
+    fractions: int | None = None
+    # Fraction groups and summed plans. With several, the course has no one dose per fraction.
+    phases: int = 1
+    first_phase: Case | None = field(default=None, repr=False)
+    is_ion: bool = False
+    # Ion dose that is not marked as RBE-weighted.
+    rbe_unstated: bool = False
+    prescription_gy: float | None = None
+    # Why the dose gives metrics but no NTCP.
+    dose_doubt: str | None = None
+    warnings: tuple[str, ...] = ()
+    sources: tuple[Source, ...] = field(default=(), repr=False)
+    files: tuple[DicomFile, ...] = field(default=(), repr=False)
+    scale: float = 1.0
+
+    def __post_init__(self) -> None:
+        if self.fractions is not None and not (self.fractions >= 1 and self.fractions % 1 == 0):
+            raise InputError(f"The number of fractions must be a whole number from 1, not {self.fractions}.")
+
+    @classmethod
+    def from_dvhs(
+        cls,
+        dvhs: Mapping[str, Dvh | str],
+        *,
+        fractions: int | None = None,
+        patient: Patient | None = None,
+        plan_label: str = "",
+        phases: int = 1,
+        is_ion: bool = False,
+        rbe_unstated: bool = False,
+        prescription_gy: float | None = None,
+        warnings: Sequence[str] = (),
+        source: str = "",
+    ) -> Case:
+        """A case from course DVHs. Text in place of a DVH says why that structure cannot be used."""
+        structures = GivenStructures({n: d if isinstance(d, str) else DvhDose(d) for n, d in dvhs.items()})
+        # Only a target or the outline shows how high the dose goes: an organ may rightly get little.
+        usable = {name for name, dvh in dvhs.items() if not isinstance(dvh, str)}
+        holds_peak = usable & {*structures.target_names, structures.outline_name}
+        expected = (fractions, prescription_gy) if holds_peak else (None, None)
+        return cls(
+            structures,
+            patient or Patient(),
+            plan_label,
+            fractions,
+            phases,
+            is_ion=is_ion,
+            rbe_unstated=rbe_unstated,
+            prescription_gy=prescription_gy,
+            dose_doubt=implausible_dose(structures.peak_gy, *expected),
+            warnings=tuple(warnings),
+            sources=(Source("dvh", str(source)),) if source else (),
+        )
+
+    @classmethod
+    def from_arrays(
+        cls,
+        dose_gy: ArrayLike,
+        masks: Mapping[str, ArrayLike],
+        *,
+        spacing_mm: Sequence[float],
+        axes: str,
+        fractions: int | None = None,
+        patient: Patient | None = None,
+        plan_label: str = "",
+    ) -> Case:
+        """A case from a 3-D course dose and masks of its shape, boolean or with each voxel's share.
+
+        `axes` gives the direction in which each array axis runs: L or R, A or P, S or I. A stack of
+        head-first supine slices from the feet up is "SPL". `spacing_mm` is in the same order.
+        """
+        from bridge.dose.voxels import voxel_doses
+
+        doses, peak_gy = voxel_doses(dose_gy, masks, spacing_mm, axes)
+        return cls(
+            GivenStructures(doses, peak_gy),
+            patient or Patient(),
+            plan_label,
+            fractions,
+            dose_doubt=implausible_dose(peak_gy, fractions, None),
+        )
+
+    @property
+    def structure_names(self) -> tuple[str, ...]:
+        return tuple(self.structures.typed_names)
+
+    @property
+    def target_names(self) -> tuple[str, ...]:
+        return self.structures.target_names
+
+    @property
+    def outline_name(self) -> str | None:
+        return self.structures.outline_name
+
+    @property
+    def peak_gy(self) -> float:
+        return self.structures.peak_gy * self.scale
+
+    @property
+    def datasets(self) -> tuple[Dataset, ...]:
+        """The RT objects' own attributes, without sequences and pixels; the plan comes first."""
+        return tuple(file.attributes for file in self.files)
+
+    def named(self, wanted: str) -> list[str]:
+        """The structures that a user means by a name: that very one, or else any in another letter case."""
+        names = self.structures.typed_names
+        if wanted in names:
+            return [wanted]
+        return [name for name, typed in names.items() if typed.casefold() == wanted.strip().casefold()]
+
+    def structure(self, name: str) -> StructureDose:
+        if name not in self.structures.typed_names:
+            raise Unusable(f"No structure is named {name!r}. There are: {', '.join(self.structure_names)}.")
+        return self.structures.dose(name).scaled(self.scale)
+
+    def scaled(self, factor: float) -> Case:
+        """The same plan with every dose multiplied, in the same number of fractions."""
+        return replace(
+            self,
+            scale=self.scale * factor,
+            prescription_gy=self.prescription_gy and self.prescription_gy * factor,
+            first_phase=self.first_phase and self.first_phase.scaled(factor),
+        )
+
+    def with_warning(self, text: str) -> Case:
+        return replace(self, warnings=(*self.warnings, text))

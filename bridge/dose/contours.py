@@ -1,0 +1,157 @@
+"""From closed loops to a solid: which planes they lie on, and the slab that each plane stands for."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from bridge.dose.dvh import Floats
+from bridge.dose.ragged import Indices
+from bridge.errors import InputError
+
+SAME_PLANE_MM = 0.05 + 1e-9
+_WIDEST_GAP = 3.0
+# A loop under a tenth of a millimetre across is a slip of the mouse, and must not define a plane.
+LEAST_AREA_MM2 = 0.01
+
+
+@dataclass(frozen=True, eq=False)
+class Loops:
+    """Closed loops on axial planes, with their vertices end to end."""
+
+    x_mm: Floats
+    y_mm: Floats
+    counts: Indices
+    z_mm: Floats  # of each loop
+
+    @cached_property
+    def starts(self) -> Indices:
+        return self.counts.cumsum() - self.counts
+
+    def following(self, values: Floats) -> Floats:
+        """For each vertex, the value at the next one round its loop."""
+        shifted = np.empty_like(values)
+        shifted[:-1] = values[1:]
+        shifted[self.starts + self.counts - 1] = values[self.starts]
+        return shifted
+
+    @cached_property
+    def next_mm(self) -> tuple[Floats, Floats]:
+        return self.following(self.x_mm), self.following(self.y_mm)
+
+    @cached_property
+    def signed_areas_mm2(self) -> Floats:
+        next_x, next_y = self.next_mm
+        return np.add.reduceat((self.x_mm + next_x) * (next_y - self.y_mm), self.starts) / 2
+
+    @cached_property
+    def boxes_mm(self) -> Floats:
+        """Rows of least x, least y, greatest x and greatest y; a column for each loop."""
+        axes = (self.x_mm, self.y_mm)
+        return np.array([end.reduceat(axis, self.starts) for end in (np.minimum, np.maximum) for axis in axes])
+
+    def enclosing(self) -> Loops:
+        """Without the loops that enclose next to nothing."""
+        keep = np.abs(self.signed_areas_mm2) >= LEAST_AREA_MM2
+        for loop in np.flatnonzero(~keep):
+            # The halves of a figure of eight cancel in the signed area, but not in this one.
+            x, y = (axis - axis[0] for axis in self.vertices(loop).T)
+            keep[loop] = np.abs(x[:-1] * y[1:] - x[1:] * y[:-1]).sum() / 2 >= LEAST_AREA_MM2
+        return self.only(keep)
+
+    def only(self, keep: np.ndarray[tuple[int, ...], np.dtype[np.bool]]) -> Loops:
+        if keep.all():
+            return self
+        vertices = keep.repeat(self.counts)
+        return Loops(self.x_mm[vertices], self.y_mm[vertices], self.counts[keep], self.z_mm[keep])
+
+    def vertices(self, loop: int) -> Floats:
+        run = slice(self.starts[loop], self.starts[loop] + self.counts[loop])
+        return np.column_stack([self.x_mm[run], self.y_mm[run]])
+
+
+@dataclass(frozen=True, eq=False)
+class Solid:
+    """Loops that combine by the even-odd rule on each plane, and each plane's slab."""
+
+    loops: Loops
+    plane_of_loop: Indices
+    z_mm: Floats
+    bottom_mm: Floats
+    top_mm: Floats
+    repeated_at_mm: tuple[float, ...] = ()
+
+    @cached_property
+    def plane_of_vertex(self) -> Indices:
+        return self.plane_of_loop.repeat(self.loops.counts)
+
+    @cached_property
+    def thickness_mm(self) -> Floats:
+        return self.top_mm - self.bottom_mm
+
+    @cached_property
+    def box_mm(self) -> tuple[list[float], list[float]]:
+        low, high = self.loops.boxes_mm[:2].min(axis=1), self.loops.boxes_mm[2:].max(axis=1)
+        return [*low, self.bottom_mm[0]], [*high, self.top_mm[-1]]
+
+
+def planes_of(z_mm: Floats) -> tuple[Floats, Indices]:
+    """The distinct planes among some levels, and the plane of each level."""
+    order = z_mm.argsort()
+    ordered = z_mm[order]
+    plane = np.zeros(len(z_mm), np.intp)
+    plane[order[1:]] = (ordered[1:] - ordered[:-1] > SAME_PLANE_MM).cumsum()
+    return np.bincount(plane, z_mm) / np.bincount(plane), plane
+
+
+def _slabs(planes_mm: Floats) -> tuple[Floats, Floats]:
+    """Halfway to each neighbour. At an end, or at a wide gap, as far as on the other side."""
+    gaps = np.diff(planes_mm)
+    median = np.sort(gaps)[(len(gaps) - 1) // 2]
+    reach = np.concatenate([[np.nan], np.where(gaps > _WIDEST_GAP * median + SAME_PLANE_MM, np.nan, gaps), [np.nan]])
+    down, up = reach[:-1], reach[1:]
+    lone = np.where(np.isnan(down) & np.isnan(up), median, np.fmin(down, up))
+    return planes_mm - np.where(np.isnan(down), lone, down) / 2, planes_mm + np.where(np.isnan(up), lone, up) / 2
+
+
+def _repeats(loops: Loops, plane: Indices) -> list[int]:
+    """Loops that another on their plane already draws, from any vertex and in either direction."""
+    keys = np.vstack([plane, loops.boxes_mm.round(3)]).T.tolist()
+    alike: dict[tuple[float, ...], list[int]] = {}
+    for loop, key in enumerate(keys):
+        alike.setdefault(tuple(key), []).append(loop)
+    repeats = []
+    for group in (group for group in alike.values() if len(group) > 1):
+        first_with: dict[bytes, int] = {}
+        for loop in group:
+            corners = np.unique(loops.vertices(loop).round(3) + 0.0, axis=0).tobytes()
+            if first_with.setdefault(corners, loop) != loop:
+                repeats.append(loop)
+    return repeats
+
+
+def solid_of(loops: Loops, levels_of_set: Callable[[], Floats]) -> Solid:
+    """`levels_of_set` gives the z of every loop in the structure set; it is called only if it matters."""
+    z_mm, plane = planes_of(loops.z_mm)
+    repeats = _repeats(loops, plane) if len(plane) > len(z_mm) else []
+    repeated_at_mm = tuple(np.unique(z_mm[plane[repeats]]).tolist()) if repeats else ()
+    if repeats:
+        keep = ~np.isin(np.arange(len(plane)), repeats)
+        loops, plane = loops.only(keep), plane[keep]
+
+    gaps = z_mm[1:] - z_mm[:-1]
+    # Rounding may move each of two planes, so that gaps differ by twice as much.
+    if len(gaps) >= 2 and gaps.max() - gaps.min() <= min(2 * SAME_PLANE_MM, gaps.min() / 2):
+        faces = np.concatenate([[z_mm[0] - gaps.mean() / 2], z_mm[:-1] + gaps / 2, [z_mm[-1] + gaps.mean() / 2]])
+        return Solid(loops, plane, z_mm, faces[:-1], faces[1:], repeated_at_mm)
+
+    levels = levels_of_set()
+    set_mm, plane_in_set = planes_of(np.concatenate([levels, loops.z_mm]))
+    if len(set_mm) == 1:
+        raise InputError("The structure set has one plane in all, so its contours have no thickness.")
+    used, plane = np.unique(plane_in_set[len(levels) :], return_inverse=True)
+    bottom_mm, top_mm = _slabs(set_mm)
+    return Solid(loops, plane, set_mm[used], bottom_mm[used], top_mm[used], repeated_at_mm)

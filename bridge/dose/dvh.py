@@ -1,0 +1,83 @@
+"""The cumulative dose-volume histogram, as a value."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from bridge.errors import InputError
+
+Floats = NDArray[np.floating[Any]]
+_ROUNDING = 1e-6
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class Dvh:
+    """The fraction of a structure at or above each course dose: from 1 down to 0, linear between points.
+
+    A dose that appears twice is a step, as in a structure with one uniform dose.
+    """
+
+    dose_gy: Floats
+    volume_fraction: Floats
+    volume_cc: float | None
+
+    def __init__(self, dose_gy: ArrayLike, volume_fraction: ArrayLike, volume_cc: float | None = None) -> None:
+        dose, fraction = np.asarray(dose_gy, dtype=float), np.asarray(volume_fraction, dtype=float)
+        if dose.ndim != 1 or dose.shape != fraction.shape or dose.size < 2:
+            raise InputError("A DVH needs two or more doses, and one volume for each.")
+        if not (np.isfinite(dose).all() and np.isfinite(fraction).all()):
+            raise InputError("The DVH holds a value that is not a number.")
+        if dose[0] < 0 or (np.diff(dose) < 0).any():
+            raise InputError("The DVH's doses must rise from 0 Gy or more.")
+        if (np.diff(fraction) > _ROUNDING).any():
+            raise InputError("The DVH's volume rises with dose. Give the cumulative DVH.")
+        if abs(fraction[0] - 1) > _ROUNDING or abs(fraction[-1]) > _ROUNDING:
+            raise InputError(
+                f"The DVH runs from {fraction[0]:.4g} to {fraction[-1]:.4g} of the volume. "
+                "Give the whole curve, as fractions from 1 down to 0."
+            )
+        if volume_cc is not None and not 0 < volume_cc < np.inf:
+            raise InputError(f"A structure's volume cannot be {volume_cc} cc.")
+        fraction = np.minimum.accumulate(fraction.clip(0, 1))
+        fraction[0], fraction[-1] = 1, 0
+        object.__setattr__(self, "dose_gy", dose)
+        object.__setattr__(self, "volume_fraction", fraction)
+        object.__setattr__(self, "volume_cc", volume_cc)
+
+    @classmethod
+    def pooled(cls, dvhs: Sequence[Dvh], volumes_cc: Sequence[float]) -> Dvh:
+        """Several structures as one volume."""
+        dose_gy = np.unique(np.concatenate([dvh.dose_gy for dvh in dvhs]))
+        # The next float after each dose keeps steps sharp.
+        dose_gy = np.column_stack([dose_gy, np.nextafter(dose_gy, np.inf)]).ravel()
+        fraction = np.average([dvh.fraction_at(dose_gy) for dvh in dvhs], axis=0, weights=volumes_cc)
+        return cls(dose_gy, fraction, sum(volumes_cc))
+
+    def fraction_at(self, dose_gy: ArrayLike) -> Any:
+        """The fraction of the volume at or above a dose, or each of an array of doses."""
+        # At a repeated abscissa np.interp takes the last value; reversed, that is the top of the step.
+        return np.interp(np.negative(dose_gy), -self.dose_gy[::-1], self.volume_fraction[::-1])
+
+    def dose_at(self, fraction: ArrayLike) -> Any:
+        """The highest dose that this fraction of the volume reaches."""
+        end = int(np.argmin(self.volume_fraction)) + 1
+        return np.interp(np.negative(fraction), -self.volume_fraction[:end], self.dose_gy[:end])
+
+    def differential(self) -> tuple[Floats, Floats]:
+        """The middle dose of each occupied bin, and the fraction of the volume in it."""
+        fractions = -np.diff(self.volume_fraction)
+        occupied = fractions > 0
+        return (self.dose_gy[1:] + self.dose_gy[:-1])[occupied] / 2, fractions[occupied]
+
+    @property
+    def mean_gy(self) -> float:
+        dose_gy, fractions = self.differential()
+        return float(dose_gy @ fractions)
+
+    def scaled(self, factor: float) -> Dvh:
+        return Dvh(self.dose_gy * factor, self.volume_fraction, self.volume_cc)

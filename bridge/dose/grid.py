@@ -1,0 +1,181 @@
+"""Dose in patient coordinates: trilinear between voxel centres, out to the edge of the outer voxels."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bridge.dose.dvh import Floats
+from bridge.dose.ragged import Indices
+
+# Direction cosines this close to an axis misplace a voxel by under 0.01 mm in half a metre.
+_ALIGNED = 2e-5
+_EDGE_MM = 1e-3
+_MOST_NODES = 1 << 25
+
+
+def locate(nodes: Floats, positions: Floats) -> tuple[Indices, Floats]:
+    """The cell that each position lies in, and how far across it; the end value holds past the ends."""
+    place = np.interp(positions, nodes, np.arange(len(nodes), dtype=float))
+    cell = np.minimum(place.astype(np.intp), len(nodes) - 2)
+    return cell, (place - cell).astype(np.float32)
+
+
+def _along(values: NDArray[Any], axis: int, nodes: Floats, positions: Floats) -> Floats:
+    """Linear interpolation along one axis."""
+    cell, across = locate(nodes, positions)
+    if ((across == 0) | (across == 1)).all():
+        return values.take(cell + (across == 1), axis)
+    low = values.take(cell, axis).astype(np.float32, copy=False)
+    return low + (values.take(cell + 1, axis) - low) * across.reshape([-1] + [1] * (values.ndim - 1 - axis))
+
+
+@dataclass(frozen=True, eq=False)
+class Patch:
+    """The dose around one structure, on ascending patient axes that span it."""
+
+    x_mm: Floats
+    y_mm: Floats
+    z_mm: Floats
+    dose_gy: Floats  # [z, y, x]
+    # 1 where there is a grid and 0 beyond it; None if it is 1 throughout.
+    covered: Floats | None
+
+    def planes(self, z_mm: Floats) -> Floats:
+        return _along(self.dose_gy, 0, self.z_mm, z_mm)
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """Stored values times `scale` are Gy. Along array axis i, voxels lie at `centres_mm[i]` in `directions[i]`."""
+
+    values: NDArray[Any]
+    scale: float
+    directions: Floats
+    centres_mm: tuple[Floats, ...]
+
+    @classmethod
+    def of(cls, values: NDArray[Any], scale: float, directions: Floats, centres_mm: Sequence[Floats]) -> Grid:
+        """With ascending axes and, unless it is oblique, in the order z, y, x. No value is copied."""
+        directions, centres = directions.astype(float), list(centres_mm)
+        if np.abs(directions - directions.round()).max() < _ALIGNED:
+            order = np.argsort(-np.abs(directions).argmax(axis=1))
+            centres = [centres[axis] * directions[axis].round().sum() for axis in order]
+            values, directions = values.transpose(order), np.eye(3)[::-1]
+        for axis in range(3):
+            if centres[axis][0] > centres[axis][-1]:
+                values, centres[axis] = np.flip(values, axis), centres[axis][::-1]
+        return cls(values, scale, directions, tuple(centres))
+
+    @cached_property
+    def is_aligned(self) -> bool:
+        return bool((self.directions == np.eye(3)[::-1]).all())
+
+    @cached_property
+    def edges_mm(self) -> list[tuple[float, float]]:
+        return [(1.5 * c[0] - 0.5 * c[1] - _EDGE_MM, 1.5 * c[-1] - 0.5 * c[-2] + _EDGE_MM) for c in self.centres_mm]
+
+    def shares_voxels(self, other: Grid) -> bool:
+        return (
+            self.values.shape == other.values.shape
+            and np.allclose(self.directions, other.directions, rtol=0, atol=_ALIGNED)
+            and all(np.abs(a - b).max() < _EDGE_MM for a, b in zip(self.centres_mm, other.centres_mm, strict=True))
+        )
+
+    def nodes(self, axis: int, low_mm: float, high_mm: float) -> Floats:
+        """Places along z, y or x between which the dose is linear, or for an oblique grid nearly so."""
+        if not self.is_aligned:
+            step_mm = min(float(np.median(np.diff(centres))) for centres in self.centres_mm) / 2
+            return np.arange(np.floor(low_mm / step_mm), np.ceil(high_mm / step_mm) + 1) * step_mm
+        centres, (first_mm, last_mm) = self.centres_mm[axis], self.edges_mm[axis]
+        # Two nodes astride each edge make a step of the coverage.
+        before = [low_mm - 2 * _EDGE_MM, first_mm - _EDGE_MM] if low_mm < first_mm else []
+        after = [last_mm + _EDGE_MM, high_mm + 2 * _EDGE_MM] if high_mm > last_mm else []
+        return _spanning(np.concatenate([before, [first_mm], centres, [last_mm], after]), low_mm, high_mm)
+
+    def on(self, axes_mm: Sequence[Floats]) -> tuple[Floats, Floats | None]:
+        """Dose and coverage on a lattice of z, y and x."""
+        if not self.is_aligned:
+            return self._oblique_on(axes_mm)
+        windows = [_window(centres, axis[0], axis[-1]) for centres, axis in zip(self.centres_mm, axes_mm, strict=True)]
+        dose = np.multiply(self.values[tuple(windows)], self.scale, dtype=np.float32, order="C", casting="unsafe")
+        for axis, window in enumerate(windows):
+            if not np.array_equal(self.centres_mm[axis][window], axes_mm[axis]):
+                dose = _along(dose, axis, self.centres_mm[axis][window], axes_mm[axis])
+        inside = [(axis >= low) & (axis <= high) for axis, (low, high) in zip(axes_mm, self.edges_mm, strict=True)]
+        if all(axis.all() for axis in inside):
+            return dose, None
+        return dose, reduce(np.multiply.outer, [axis.astype(np.float32) for axis in inside])
+
+    def _oblique_on(self, axes_mm: Sequence[Floats]) -> tuple[Floats, Floats | None]:
+        from scipy.ndimage import map_coordinates
+
+        dose, covered = (np.ones([len(axis) for axis in axes_mm], np.float32) for _ in range(2))
+        for plane, z_mm in enumerate(axes_mm[0]):
+            places = []
+            for (dx, dy, dz), centres, (low, high) in zip(self.directions, self.centres_mm, self.edges_mm, strict=True):
+                along_mm = np.add.outer(axes_mm[1] * dy, axes_mm[2] * dx) + z_mm * dz
+                covered[plane] *= (along_mm >= low) & (along_mm <= high)
+                places.append(np.interp(along_mm, centres, np.arange(len(centres))))
+            dose[plane] = self.scale * map_coordinates(self._native, places, float, order=1, mode="nearest")
+        return dose, None if covered.all() else covered
+
+    @cached_property
+    def _native(self) -> Floats:
+        return np.ascontiguousarray(self.values, np.float32)
+
+
+def _window(nodes: Floats, low_mm: float, high_mm: float) -> slice:
+    """The fewest nodes, and at least two, that span a stretch as far as they go."""
+    start = min(max(int(nodes.searchsorted(low_mm, "right")) - 1, 0), len(nodes) - 2)
+    return slice(start, max(int(nodes.searchsorted(high_mm)) + 1, start + 2))
+
+
+def _spanning(nodes: Floats, low_mm: float, high_mm: float) -> Floats:
+    return nodes[_window(nodes, low_mm, high_mm)]
+
+
+class Dose:
+    """A sum of grids, which may differ. It is known only where all of them are."""
+
+    def __init__(self, grids: Sequence[Grid]) -> None:
+        self.grids: list[Grid] = []
+        for grid in grids:
+            twin = next((held for held in self.grids if held.shares_voxels(grid)), None)
+            if twin:
+                self.grids.remove(twin)
+                total = sum(np.multiply(g.values, g.scale, dtype=np.float32, casting="unsafe") for g in (twin, grid))
+                grid = Grid(np.asarray(total), 1.0, twin.directions, twin.centres_mm)
+            self.grids.append(grid)
+
+    def patch(self, low_mm: Sequence[float], high_mm: Sequence[float]) -> Patch:
+        """The dose in a box, given by its corners as (x, y, z)."""
+        spans = list(zip(low_mm, high_mm, strict=True))[::-1]
+        axes = []
+        for axis, (low, high) in enumerate(spans):
+            each = [grid.nodes(axis, low, high) for grid in self.grids]
+            axes.append(each[0] if len(each) == 1 else _spanning(np.unique(np.concatenate(each)), low, high))
+        # Every grid's own nodes make the sum exact, but many grids over a whole body would not fit in memory.
+        thinning = (np.prod([len(axis) for axis in axes], dtype=float) / _MOST_NODES) ** (1 / 3)
+        if thinning > 1 and not (len(self.grids) == 1 and self.grids[0].is_aligned):
+            axes = [np.linspace(axis[0], axis[-1], int(len(axis) / thinning) + 2) for axis in axes]
+        dose, covered = self.grids[0].on(axes)
+        for grid in self.grids[1:]:
+            more, also = grid.on(axes)
+            dose += more
+            covered = also if covered is None else covered if also is None else covered * also
+        return Patch(axes[2], axes[1], axes[0], dose, covered)
+
+    @cached_property
+    def peak_gy(self) -> float:
+        if len(self.grids) == 1:
+            return float(self.grids[0].values.max()) * self.grids[0].scale
+        first = self.grids[0]
+        corners = np.stack(np.meshgrid(*first.edges_mm), axis=-1).reshape(-1, 3) @ np.linalg.inv(first.directions).T
+        patch = self.patch(corners.min(axis=0), corners.max(axis=0))
+        return float((patch.dose_gy if patch.covered is None else patch.dose_gy * patch.covered).max())

@@ -1,0 +1,163 @@
+"""Integrals of a trilinear dose over a solid: the mean exactly, and the DVH and moments by small boxes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from bridge.dose.contours import Solid
+from bridge.dose.dvh import Dvh, Floats
+from bridge.dose.grid import Patch, locate
+from bridge.dose.ragged import Indices, batches, expand
+from bridge.dose.scanlines import Strips
+
+_BATCH = 1 << 14
+_LEAST_BINS = 1000
+_NUDGE = 1 + 1e-6
+
+
+def subdivided(nodes_mm: Floats, size_mm: float, low_mm: float, high_mm: float) -> Floats:
+    """The nodes, with each cell cut into equal parts of at most about `size_mm`, as far as they are needed."""
+    widths = nodes_mm[1:] - nodes_mm[:-1]
+    parts = np.ceil(widths / size_mm - 0.25).clip(1, None)
+    steps = widths / parts
+    first = np.floor((low_mm - nodes_mm[:-1]) / steps).clip(0, parts - 1).astype(np.intp)
+    last = np.ceil((high_mm - nodes_mm[:-1]) / steps).clip(1, parts).astype(np.intp)
+    cell, part = expand(first, np.maximum(last - first, 1))
+    return np.append(nodes_mm[cell] + part * steps[cell], nodes_mm[-1])
+
+
+def _pieces(cuts_mm: Floats, low_mm: Floats, high_mm: Floats) -> tuple[Indices, Indices, Floats, Floats]:
+    """Stretches divided at the cuts: each piece's stretch, cell, middle and length."""
+    first = (cuts_mm.searchsorted(low_mm, "right") - 1).clip(0, len(cuts_mm) - 2)
+    last = cuts_mm.searchsorted(high_mm).clip(first + 1, len(cuts_mm) - 1)
+    stretch, cell = expand(first, last - first)
+    start, stop = np.maximum(cuts_mm[cell], low_mm[stretch]), np.minimum(cuts_mm[cell + 1], high_mm[stretch])
+    return stretch, cell, (start + stop) / 2, stop - start
+
+
+def mean_over(values: Floats, patch: Patch, solid: Solid, tiles: Strips) -> float:
+    """The mean of values at the patch's nodes. Its cost is by strip, not by voxel."""
+    slab, _, z_mm, depth_mm = _pieces(patch.z_mm, solid.bottom_mm, solid.top_mm)
+    cell, across = locate(patch.z_mm, z_mm)
+    shares = np.zeros((len(solid.z_mm), len(patch.z_mm)), np.float32)
+    share = depth_mm / solid.thickness_mm[slab]
+    np.add.at(shares, (np.tile(slab, 2), np.append(cell, cell + 1)), np.append(share * (1 - across), share * across))
+    rows = (shares @ values.reshape(len(values), -1)).reshape(-1, len(patch.x_mm))
+
+    widths = patch.x_mm[1:] - patch.x_mm[:-1]
+    running = np.zeros(rows.shape)
+    np.cumsum((rows[:, :-1] + rows[:, 1:]) * (widths / 2), axis=1, out=running[:, 1:])
+    row, up = locate(patch.y_mm, tiles.y_mm)
+    column, along = locate(patch.x_mm, np.stack([tiles.left_mm, tiles.right_mm]))
+    node = (tiles.plane * len(patch.y_mm) + row) * len(patch.x_mm) + column
+    node = np.stack([node, node + len(patch.x_mm)])
+    start = rows.take(node)
+    up_to = running.take(node) + (start + (rows.take(node + 1) - start) * along / 2) * along * widths[column]
+    lower, upper = up_to[:, 1] - up_to[:, 0]
+    total = (lower + (upper - lower) * up) * tiles.section_mm2
+    return float(total.sum() / (tiles.section_mm2 * (tiles.right_mm - tiles.left_mm)).sum())
+
+
+@dataclass(frozen=True, eq=False)
+class Boxes:
+    """Pieces of a solid, each within one cell of the grid, so that its mean dose is that at its centre."""
+
+    volume_mm3: Floats
+    dose_gy: Floats
+    # The width of an even spread of dose with the same variance as the box's own.
+    spread_gy: Floats
+    x_mm: Floats
+    # Boxes come in rows along x.
+    row: Indices
+    row_y_mm: Floats
+    row_z_mm: Floats
+
+
+def boxes(patch: Patch, solid: Solid, tiles: Strips, size_mm: float) -> Iterator[Boxes]:
+    (left_mm, _, bottom_mm), (right_mm, _, top_mm) = solid.box_mm
+    z_cuts = subdivided(patch.z_mm, size_mm, bottom_mm, top_mm)
+    x_cuts = subdivided(patch.x_mm, size_mm, left_mm, right_mm)
+    node_of_cut = locate(patch.x_mm, (x_cuts[:-1] + x_cuts[1:]) / 2)[0]
+    per_x, per_y, per_z = (1 / np.diff(axis) for axis in (patch.x_mm, patch.y_mm, patch.z_mm))
+
+    # Slabs are cut into layers, and each strip gives a row of boxes in each layer of its slab.
+    slab, _, layer_z_mm, layer_mm = _pieces(z_cuts, solid.bottom_mm, solid.top_mm)
+    layers = np.bincount(slab, minlength=len(solid.z_mm))
+    first_layer = layers.cumsum() - layers
+    level, above = locate(patch.z_mm, layer_z_mm)
+    layer_share, layer_cells = layer_mm / solid.thickness_mm[slab], (layer_mm * per_z[level]).astype(np.float32)
+    line, up = locate(patch.y_mm, tiles.y_mm)
+    strip_cells = (tiles.height_mm * per_y[line]).astype(np.float32)
+
+    dose, (_, lines, columns) = patch.dose_gy.ravel(), patch.dose_gy.shape
+    counts = (x_cuts.searchsorted(tiles.right_mm) - x_cuts.searchsorted(tiles.left_mm) + 1) * layers[tiles.plane]
+    for batch in batches(counts, _BATCH):
+        plane = tiles.plane[batch]
+        strip, layer = expand(first_layer[plane], layers[plane])
+        strip += batch.start
+        row, cut, x_mm, length_mm = _pieces(x_cuts, tiles.left_mm[strip], tiles.right_mm[strip])
+        column = node_of_cut[cut]
+        scale = per_x[column]
+        u = ((x_mm - patch.x_mm[column]) * scale).astype(np.float32)
+        v, w = up[strip][row], above[layer][row]
+        node = ((level[layer] * lines + line[strip]) * columns)[row] + column
+
+        # The cell's four edges along x: the dose on each at the box's x, and its rise across the cell.
+        starts = [dose[offset:].take(node) for offset in (0, columns, lines * columns, (lines + 1) * columns)]
+        rises = [
+            dose[offset + 1 :].take(node) - start
+            for offset, start in zip((0, columns, lines * columns, (lines + 1) * columns), starts, strict=True)
+        ]
+        a, b, c, d = (start + rise * u for start, rise in zip(starts, rises, strict=True))
+        low, high = _mix(a, b, v), _mix(c, d, v)
+        by_x = _mix(_mix(rises[0], rises[1], v), _mix(rises[2], rises[3], v), w) * (length_mm * scale)
+        by_y = _mix(b - a, d - c, w) * strip_cells[strip][row]
+        by_z = (high - low) * layer_cells[layer][row]
+        yield Boxes(
+            (tiles.section_mm2[strip] * layer_share[layer])[row] * length_mm,
+            _mix(low, high, w),
+            np.sqrt(by_x * by_x + (by_y * by_y + by_z * by_z)),
+            x_mm,
+            row,
+            tiles.y_mm[strip],
+            layer_z_mm[layer],
+        )
+
+
+def _mix(first: Floats, second: Floats, share: Floats) -> Floats:
+    return first + (second - first) * share
+
+
+def histogram(parts: Iterable[Boxes], least_gy: float, most_gy: float, volume_cc: float) -> Dvh:
+    """The DVH of boxes whose doses lie within given bounds.
+
+    Bins are a power of ten wide, so that a round dose is an edge and a plateau on it is not smeared across.
+    """
+    width_gy = 10 ** math.floor(math.log10(max(most_gy - least_gy, most_gy / 10, 1e-3) / _LEAST_BINS))
+    first = math.floor(least_gy / width_gy) - 1
+    count = math.ceil(most_gy * _NUDGE / width_gy) - first + 3
+    # Each box adds a ramp to the cumulative curve: two changes of its slope, each shared between two edges.
+    bends = np.zeros(count + 1)
+    lowest, highest = math.inf, -math.inf
+    for part in parts:
+        half_gy = part.spread_gy / 2
+        low_gy, high_gy = part.dose_gy - half_gy, part.dose_gy + half_gy
+        lowest, highest = min(lowest, low_gy.min()), max(highest, high_gy.max())
+        start = (low_gy * (_NUDGE / width_gy) - first).clip(0, count - 2)
+        stop = (high_gy * (_NUDGE / width_gy) - first).clip(start + 1e-4, count - 1)
+        slope = part.volume_mm3 / (stop - start)
+        for place, change in ((start, slope), (stop, -slope)):
+            edge = place.astype(np.intp)
+            past = np.bincount(edge, change * (place - edge), count)
+            bends[:-1] += np.bincount(edge, change, count) - past
+            bends[1:] += past
+    below = np.append(0, bends.cumsum().cumsum())
+    lowest, highest = max(lowest, least_gy), min(highest, most_gy)
+    edges_gy = (first + np.arange(len(below))) * width_gy
+    within = (edges_gy > lowest) & (edges_gy < highest)
+    fraction = np.minimum.accumulate(1 - below[within] / below[-1])
+    return Dvh(np.hstack([lowest, edges_gy[within], max(lowest, highest)]), np.hstack([1, fraction, 0]), volume_cc)

@@ -1,0 +1,92 @@
+"""The dose of a contoured structure."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+
+from bridge.dose.contours import Solid
+from bridge.dose.dvh import Dvh
+from bridge.dose.grid import Dose
+from bridge.dose.integration import Boxes, boxes, histogram, mean_over, subdivided
+from bridge.dose.scanlines import plane_centroids, strips
+from bridge.dose.spatial import Spatial, raw_moments
+from bridge.dose.structure_dose import StructureDose, Unusable
+from bridge.dose.surface import Extremes, dose_map
+
+MOST_OUTSIDE = 0.01
+# Boxes are sized to give a structure about this many, and are never larger than a voxel.
+_BOXES = 12_000
+_LEAST_STRIPS = 40
+_TALLEST_STRIP_MM = 2.5
+
+
+class SolidDose(StructureDose):
+    volume_cc: float
+
+    def __init__(self, name: str, solid: Solid, dose: Dose) -> None:
+        self._solid = solid
+        low_mm, high_mm = solid.box_mm
+        self._patch = patch = dose.patch(low_mm, high_mm)
+        strip_mm = min((high_mm[1] - low_mm[1]) / _LEAST_STRIPS, _TALLEST_STRIP_MM)
+        self._tiles = strips(solid, subdivided(patch.y_mm, strip_mm, low_mm[1], high_mm[1]))
+        volumes_mm3, *self._centres_mm = plane_centroids(self._tiles, len(solid.z_mm))
+        self.volume_cc = float(volumes_mm3.sum()) / 1000
+        if self.volume_cc <= 0:
+            raise Unusable(f"The contours of {name} enclose no volume. Contour it again.")
+        places_mm = np.array([*self._centres_mm, (solid.bottom_mm + solid.top_mm) / 2])
+        x_mm, y_mm, z_mm = (places_mm @ volumes_mm3 / volumes_mm3.sum()).tolist()
+        self.centroid_mm = x_mm, y_mm, z_mm
+        self.length_mm = float(solid.thickness_mm.sum())
+
+        outside = 0.0 if patch.covered is None else 1 - mean_over(patch.covered, patch, solid, self._tiles)
+        if outside > MOST_OUTSIDE:
+            raise Unusable(
+                f"{outside:.1%} of {name} lies outside the dose grid. Export the dose on a grid that covers it.",
+                volume_cc=self.volume_cc,
+            )
+        if outside > 5e-4:
+            self.warnings += (f"{outside:.1%} of {name} lies outside the dose grid, and takes the nearest dose.",)
+        if solid.repeated_at_mm:
+            levels = ", ".join(f"{z_mm:g}" for z_mm in solid.repeated_at_mm[:5])
+            more = " and further planes" if len(solid.repeated_at_mm) > 5 else ""
+            self.warnings += (f"{name} has a duplicated loop at z = {levels} mm{more}; it is counted once.",)
+
+    @cached_property
+    def mean_gy(self) -> float:
+        return mean_over(self._patch.dose_gy, self._patch, self._solid, self._tiles)
+
+    @cached_property
+    def _extremes(self) -> Extremes:
+        return Extremes(self._patch, self._solid)
+
+    @cached_property
+    def extremes_gy(self) -> tuple[float, float]:
+        return self._extremes.overall_gy()
+
+    def _boxes(self) -> Iterator[Boxes]:
+        strip_mm = float(self._tiles.height_mm.max())
+        return boxes(self._patch, self._solid, self._tiles, (self.volume_cc * 1000 / _BOXES / strip_mm) ** 0.5)
+
+    @cached_property
+    def dvh(self) -> Dvh:
+        return histogram(self._boxes(), *self.extremes_gy, self.volume_cc)
+
+    @cached_property
+    def spatial(self) -> Spatial:
+        assert self.centroid_mm
+        x_mm, y_mm, z_mm = self.centroid_mm
+        moments: Counter[str] = Counter()
+        for part in self._boxes():
+            places_mm = part.x_mm - x_mm, (part.row_y_mm - y_mm)[part.row], (part.row_z_mm - z_mm)[part.row]
+            moments.update(raw_moments(*places_mm, part.dose_gy * part.volume_mm3))
+        planes_gy = self._patch.planes(self._solid.z_mm)
+        return Spatial(
+            dose_map(self._patch, self._solid, planes_gy, *self._centres_mm),
+            self._solid.thickness_mm,
+            self._extremes.plane_peaks_gy(planes_gy),
+            dict(moments),
+        )

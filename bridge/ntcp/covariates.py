@@ -1,0 +1,122 @@
+"""Clinical covariates: which there are, how they may be typed, and where each value came from."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bridge.errors import InputError
+
+Value = str | int | float
+Columns = Mapping[str, NDArray[Any]]
+
+
+def plain_word(text: object) -> str:
+    """A key or a value, without regard to letter case and separators."""
+    return re.sub(r"[\s_/-]+", "_", str(text).strip().casefold())
+
+
+@dataclass(frozen=True)
+class Covariate:
+    value: Value
+    origin: str
+
+
+@dataclass(frozen=True)
+class CovariateSpec:
+    """One of `values`, or else a number from `low` to `high`."""
+
+    key: str
+    label: str
+    values: tuple[Value, ...] | None = None
+    low: float = -math.inf
+    high: float = math.inf
+    spellings: Mapping[str, Value] = field(default_factory=dict, compare=False)
+
+    def parse(self, given: object) -> Value:
+        word = plain_word(given)
+        try:
+            number = float(str(given).replace(",", "."))
+        except ValueError:
+            number = math.nan
+        if self.values is None:
+            if self.low <= number <= self.high:
+                return int(number) if number.is_integer() else number
+            raise InputError(f"{self.key} cannot be {given!r}. Give a number from {self.low:g} to {self.high:g}.")
+        for value in self.values:
+            if word == plain_word(value) or number == value:
+                return value
+        meant = self.spellings.get(word, _YES_NO.get(word) if set(self.values) == {"yes", "no"} else None)
+        if meant is None:
+            raise InputError(f"{self.key} cannot be {given!r}. Give one of: {', '.join(map(str, self.values))}.")
+        return meant
+
+
+_YES_NO = {"y": "yes", "true": "yes", "1": "yes", "n": "no", "false": "no", "0": "no"}
+_SITES = (
+    "oral_cavity",
+    "oropharynx",
+    "nasopharynx",
+    "nasal_cavity",
+    "hypopharynx",
+    "larynx",
+    "parotid",
+    "unknown_primary",
+    "other",
+)
+_REGIMENS = ("none", "cisplatin", "carboplatin", "cisplatin_carboplatin", "cetuximab", "other")
+
+COVARIATES = {
+    spec.key: spec
+    for spec in (
+        CovariateSpec("age", "Age (years)", low=0, high=120),
+        CovariateSpec("sex", "Sex", ("male", "female"), spellings={"m": "male", "f": "female"}),
+        CovariateSpec("site", "Tumour site", _SITES, spellings={"parotid_gland": "parotid"}),
+        CovariateSpec(
+            "setting",
+            "Treatment setting",
+            ("definitive", "postoperative"),
+            spellings=dict.fromkeys(("post_operative", "postop", "post_op"), "postoperative"),
+        ),
+        CovariateSpec("induction_chemo", "Induction chemotherapy", ("yes", "no")),
+        CovariateSpec(
+            "concurrent_chemo", "Concurrent chemotherapy", _REGIMENS, spellings={"no": "none", "n": "none"}
+        ),
+        CovariateSpec("baseline_xerostomia", "Dry mouth at baseline", ("none", "little", "severe")),
+        CovariateSpec("baseline_dysphagia", "Dysphagia grade at baseline", (0, 1, 2, 3, 4)),
+    )
+}
+
+
+def parse_covariates(
+    given: Mapping[str, object], origin: str, specs: Mapping[str, CovariateSpec] = COVARIATES
+) -> dict[str, Covariate]:
+    """Check values as typed. None stands for unknown, and a Covariate keeps its own origin."""
+    parsed: dict[str, Covariate] = {}
+    for key, value in given.items():
+        spec = specs.get(plain_word(key))
+        if spec is None:
+            raise InputError(f"{key!r} is not a covariate. The covariates are: {', '.join(specs)}.")
+        if value is None:
+            continue
+        if isinstance(value, Covariate):
+            covariate = Covariate(spec.parse(value.value), value.origin)
+        else:
+            covariate = Covariate(spec.parse(value), origin)
+        if parsed.setdefault(spec.key, covariate).value != covariate.value:
+            raise InputError(f"{spec.key} is given twice, with different values. Keep one.")
+    return parsed
+
+
+def scenarios(known: Mapping[str, Value], choices: Mapping[str, Sequence[Value]]) -> dict[str, NDArray[Any]]:
+    """A column for each covariate and a row for each combination of the choices, which override `known`."""
+    rows = list(itertools.product(*choices.values()))
+    columns = {key: np.full(len(rows), value) for key, value in known.items()}
+    return columns | {key: np.array(column) for key, column in zip(choices, zip(*rows, strict=True), strict=True)}

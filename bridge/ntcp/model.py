@@ -1,0 +1,233 @@
+"""A model as its file states it: formula, endpoint, range and citation."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from pydantic import Field, model_validator
+
+from bridge.dose.dvh import Floats
+from bridge.errors import InputError
+from bridge.ntcp.covariates import COVARIATES, Columns, CovariateSpec, Value
+from bridge.ntcp.forms import Feature, FeatureName, Formula, Lkb, Logistic
+from bridge.toml_file import Strict
+
+
+class Bounds(Strict):
+    min: float | None = None
+    max: float | None = None
+
+    def __contains__(self, value: Any) -> bool:
+        return (self.min is None or value >= self.min) and (self.max is None or value <= self.max)
+
+    def __str__(self) -> str:
+        if self.min is None or self.max is None:
+            return f"at most {self.max:g}" if self.min is None else f"at least {self.min:g}"
+        return f"{self.min:g} to {self.max:g}"
+
+
+class CovariateRule(Bounds):
+    """What a model asks of one covariate. An unknown number spans `span`; an unknown choice, `values`.
+
+    With a known value that is not among `values`, or not within `min` and `max`, the model is out of range.
+    `otherwise` says what is given then: an extrapolated number, none, or the range over `values`.
+    """
+
+    values: tuple[Value, ...] | None = Field(None, min_length=1)
+    span: tuple[float, float] | None = None
+    otherwise: Literal["extrapolate", "no_number", "range"] = "no_number"
+
+    def allows(self, value: Value) -> bool:
+        return value in self.values if self.values else value in self
+
+    def __str__(self) -> str:
+        return ", ".join(map(str, self.values)) if self.values else super().__str__()
+
+
+class Range(Strict):
+    """The plans and patients that are like the model's cohort."""
+
+    fractions: Bounds
+    one_dose_per_fraction: bool = False
+    metrics: dict[FeatureName, Bounds] = Field(default_factory=dict)
+    covariates: dict[str, CovariateRule] = Field(default_factory=dict)
+
+
+class OwnCovariate(Strict):
+    """A covariate beyond the standard ones: a choice of `values`, or a number from `min` to `max`."""
+
+    label: str
+    values: tuple[Value, ...] | None = Field(None, min_length=2)
+    min: float | None = None
+    max: float | None = None
+
+    @model_validator(mode="after")
+    def _is_bounded(self) -> Self:
+        if (self.values is None) == (self.min is None or self.max is None):
+            raise ValueError("give either values, or min and max")
+        return self
+
+    def spec(self, key: str) -> CovariateSpec:
+        if self.min is None or self.max is None:
+            return CovariateSpec(key, self.label, self.values)
+        return CovariateSpec(key, self.label, low=self.min, high=self.max)
+
+
+class Recalibration(Strict):
+    """ntcp = sigmoid(intercept + slope * previous), where previous is the probability or its logit."""
+
+    on: Literal["probability", "logit"]
+    intercept: float
+    slope: float
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """A row for each patient or scenario. Gradients are by feature, and None where there are none."""
+
+    ntcp: Floats
+    uncalibrated: Floats
+    logit: Floats
+    gradient: Floats | None
+    logit_gradient: Floats | None
+
+
+def sigmoid(logit: ArrayLike) -> Floats:
+    return np.exp(-np.logaddexp(0, np.negative(logit)))
+
+
+def _probit_to_logit(score: Floats) -> tuple[Floats, Floats]:
+    """The logit of Phi(score), and its slope."""
+    score = score.clip(-35, 35)  # past this the tail underflows
+    below, above = (np.array([math.erfc(sign * t / math.sqrt(2)) / 2 for t in score]) for sign in (-1, 1))
+    density = np.exp(-(score**2) / 2) / math.sqrt(2 * math.pi)
+    return np.log(below) - np.log(above), density / (below * above)
+
+
+class Model(Strict):
+    format: Literal[1] = 1
+    id: str = Field(pattern=r"^[a-z][a-z0-9_]{0,63}$")
+    title: str
+    endpoint: str
+    citation: str
+    # The endpoint's lowest grade, where the Dutch thresholds for protons apply to the model.
+    proton_grade: Literal[2, 3] | None = None
+    synthetic: bool = False
+    caveats: tuple[str, ...] = ()
+    provenance: dict[str, Any] = Field(default_factory=dict)
+    own_covariates: dict[Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]*$")], OwnCovariate] = Field(
+        default_factory=dict
+    )
+    range: Range
+    formula: Annotated[Logistic | Lkb, Field(discriminator="form")]
+    recalibration: tuple[Recalibration, ...] = ()
+
+    @model_validator(mode="after")
+    def _covariates_agree(self) -> Self:
+        """A mistyped value would match no patient, and so count silently as the reference group."""
+        if taken := self.own_covariates.keys() & COVARIATES.keys():
+            raise ValueError(f"own_covariates cannot redefine {', '.join(sorted(taken))}")
+        for key in (*self.covariates, *self.range.covariates):
+            if key not in self.specs:
+                raise ValueError(f"{key} is not a covariate: mend it, or declare it under own_covariates")
+        for key, rule in self.range.covariates.items():
+            self._check_values(key, rule.values, f"range.covariates.{key}.values")
+        if isinstance(self.formula, Logistic):
+            self._check_terms(self.formula)
+        return self
+
+    def _check_values(self, key: str, values: tuple[Value, ...] | None, where: str) -> None:
+        allowed = self.specs[key].values or ()
+        if values is None and any(isinstance(value, str) for value in allowed):
+            raise ValueError(f"{where} is needed, since {key} is not a number")
+        if values is not None and not (values and set(values) <= set(allowed)):
+            raise ValueError(f"{where} must be among the values of {key}: {', '.join(map(str, allowed))}")
+
+    def _check_terms(self, formula: Logistic) -> None:
+        for term in formula.terms:
+            if term.covariate:
+                self._check_values(term.covariate, term.any_of, f"any_of in the term {term.name}")
+        columns = {str(value) for value in self.specs[formula.by].values or ()} if formula.by else set()
+        for coefficient in (formula.intercept, *(term.coefficient for term in formula.terms)):
+            if isinstance(coefficient, dict) and not (columns and columns == coefficient.keys()):
+                raise ValueError("a table of coefficients needs `by`, and one entry for each of its values")
+
+    @cached_property
+    def checksum(self) -> str:
+        """SHA-256 of the content, so that comments and line endings do not change it."""
+        content = self.model_dump(mode="json", exclude_defaults=True)
+        return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+
+    @cached_property
+    def specs(self) -> dict[str, CovariateSpec]:
+        return COVARIATES | {key: own.spec(key) for key, own in self.own_covariates.items()}
+
+    @property
+    def features(self) -> tuple[Feature, ...]:
+        return self.formula.features
+
+    @property
+    def covariates(self) -> tuple[str, ...]:
+        return self.formula.covariates
+
+    @cached_property
+    def range_features(self) -> dict[Feature, Bounds]:
+        return {Feature.parse(name): bounds for name, bounds in self.range.metrics.items()}
+
+    @cached_property
+    def organs(self) -> tuple[str, ...]:
+        features = (*self.features, *self.range_features)
+        return tuple(dict.fromkeys(organ for feature in features for organ in feature.organs))
+
+    def broken_rules(self, clinical: Mapping[str, Value]) -> dict[str, CovariateRule]:
+        """The known covariates that lie outside the model's range."""
+        rules = self.range.covariates.items()
+        return {key: rule for key, rule in rules if key in clinical and not rule.allows(clinical[key])}
+
+    def unknowns(self, clinical: Mapping[str, Value]) -> dict[str, tuple[Value, ...]]:
+        """The covariates that the result must span, with the values to try."""
+        spanned = {key for key, rule in self.broken_rules(clinical).items() if rule.otherwise == "range"}
+        found: dict[str, tuple[Value, ...]] = {}
+        for key in self.covariates:
+            if key not in clinical or key in spanned:
+                spec, rule = self.specs[key], self.range.covariates.get(key, CovariateRule())
+                ends = (spec.low if rule.min is None else rule.min, spec.high if rule.max is None else rule.max)
+                found[key] = tuple(filter(rule.allows, spec.values or ())) or rule.span or ends
+        return found
+
+    def rows(self, x: ArrayLike, clinical: Mapping[str, Any]) -> tuple[Floats, Columns]:
+        """Features and covariates, broadcast to one number of rows."""
+        if missing := [key for key in self.covariates if key not in clinical]:
+            raise InputError(f"{self.id} needs the covariates {', '.join(missing)}.")
+        table = np.atleast_2d(np.asarray(x, dtype=float))
+        columns = {key: np.atleast_1d(clinical[key]) for key in self.covariates}
+        count = max([len(table), *map(len, columns.values())])
+        return (
+            table if len(table) == count else table.repeat(count, axis=0),
+            {key: column if len(column) == count else column.repeat(count) for key, column in columns.items()},
+        )
+
+    def predict(self, x: ArrayLike, clinical: Mapping[str, Any]) -> Prediction:
+        """The formula alone, without the checks of range. `x` is in the order of `features`."""
+        formula: Formula = self.formula
+        logit, gradient = formula.score(*self.rows(x, clinical))
+        slope = np.ones_like(logit)
+        if formula.link == "probit":
+            logit, slope = _probit_to_logit(logit)
+        ntcp = uncalibrated = sigmoid(logit)
+        for step in self.recalibration:
+            previous, inner = (logit, 1.0) if step.on == "logit" else (ntcp, ntcp * (1 - ntcp))
+            logit, slope = step.intercept + step.slope * previous, slope * step.slope * inner
+            ntcp = sigmoid(logit)
+        if gradient is None:
+            return Prediction(ntcp, uncalibrated, logit, None, None)
+        logit_gradient = gradient * slope[:, None]
+        return Prediction(ntcp, uncalibrated, logit, logit_gradient * (ntcp * (1 - ntcp))[:, None], logit_gradient)
