@@ -2,11 +2,11 @@
 
 import re
 from ipaddress import ip_address
-from pathlib import Path
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
+from bridge.toml_file import FilePath, Strict
 from dicom_node.web.credentials import PASSWORD_HASH, TOKEN_HASH
 
 _LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
@@ -22,7 +22,7 @@ def _host_name(text: str) -> str:
         return text.lower()
 
 
-def _is_loopback(host: str) -> bool:
+def is_loopback(host: str) -> bool:
     try:
         return ip_address(host).is_loopback
     except ValueError:
@@ -42,19 +42,17 @@ def _made_by(kind: str, pattern: str) -> AfterValidator:
 HostName = Annotated[str, AfterValidator(_host_name)]
 
 
-class WebTls(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
-    certificate: Path
-    key: Path
+class WebTls(Strict):
+    certificate: FilePath
+    key: FilePath
 
 
-class WebConfig(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
+class WebConfig(Strict):
+    model_config = ConfigDict(hide_input_in_errors=True)
 
     enabled: bool = True
     host: HostName = "127.0.0.1"
-    port: int = Field(default=8112, ge=0, le=65535)
+    port: int = Field(default=8112, ge=0, le=65535, strict=True)
     host_names: tuple[HostName, ...] = ()
     tls: WebTls | None = None
     accounts: dict[str, Annotated[str, _made_by("account", PASSWORD_HASH)]] = {}
@@ -74,11 +72,11 @@ class WebConfig(BaseModel):
     def _private_or_protected(self) -> Self:
         needs = {
             "web.accounts or web.tokens (see: ntcp-bridge credential --help)": not self.has_credentials,
-            "web.tls": not (self.tls or _is_loopback(self.host)),
+            "web.tls": not (self.tls or is_loopback(self.host)),
             "web.host_names, the names that users type": self.host in _EVERY_ADDRESS and not self.host_names,
         }
         # A listener on loopback under an outside name stands behind a proxy, and so is on the network too.
-        outside = [name for name in (self.host, *self.host_names) if not _is_loopback(name)]
+        outside = [name for name in (self.host, *self.host_names) if not is_loopback(name)]
         if self.enabled and outside and any(needs.values()):
             lacking = "; ".join(need for need, lacks in needs.items() if lacks)
             raise ValueError(
