@@ -99,3 +99,7 @@ Block: TypeAlias = (
     | PageBreak
     | Sequence["Block"]
 )
+
+
+def small(text: str, tone: Tone = "muted") -> Text:
+    return Text(text, tone=tone, size="small")

@@ -23,7 +23,7 @@ def _escaped(content: str) -> str:
     return escape(one_line(content))
 
 
-def element(tag: str, body: str = "", **attributes: float | str | None) -> str:
+def element(tag: str, body: str = "", /, **attributes: float | str | None) -> str:
     """One element. `stroke_width` becomes `stroke-width`, and None leaves an attribute out."""
     written = "".join(
         f' {name.replace("_", "-")}="{_escaped(value) if isinstance(value, str) else round(value, 2)}"'

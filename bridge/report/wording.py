@@ -1,15 +1,24 @@
 """How risks and names are written, the same in every report and page."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from bridge import __version__
 
+# A result as `Result.to_dict(curves=True)` gives it and result.json holds it, or a part of one.
+Entry = Mapping[str, Any]
+
+TITLE = "NTCP report"
 SOFTWARE = f"ntcp-bridge {__version__}"
 DISCLAIMER = "Decision support for research and local validation. Not a cleared medical device."
 WHOLE_COURSE = "The plan is treated as the whole course of treatment."
+NO_ORGANS = (
+    "None of the organs that the models need was found. If this is a head-and-neck plan, contour them, or "
+    "name each one's structure on the worklist page or with --organ ORGAN=NAME."
+)
 
-# Controls and non-characters, which XML, PDF/A and DICOM refuse, and overrides that would mirror what follows.
+# Controls and non-characters, which XML, PDF/A and DICOM refuse, and overrides that mirror what follows.
 _NOT_TEXT = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
@@ -37,3 +46,16 @@ def person_name(dicom_name: str) -> str:
         forms.append(", ".join(filter(None, [family, " ".join(filter(None, others))])))
     first, *rest = [form for form in forms if form] or [""]
     return f"{first} ({'; '.join(rest)})" if rest else first
+
+
+def risk_text(model: Entry) -> str:
+    """What stands where a model's risk would, from its entry in a result."""
+    if model["status"] == "ok":
+        return percent(model["ntcp"])
+    if model["status"] == "partial":
+        return percent_range(model["ntcp_range"])
+    return covariate_text(model["status"]).capitalize()
+
+
+def covariate_text(value: str | float) -> str:
+    return value.replace("_", " ") if isinstance(value, str) else f"{round(value, 4):g}"

@@ -1,0 +1,144 @@
+"""The Comprehensive SR and the Encapsulated PDF, in the patient's study."""
+
+from collections.abc import Iterable
+
+from pydicom import Dataset, config, uid
+from pydicom.datadict import dictionary_VR
+from pydicom.multival import MultiValue
+from pydicom.valuerep import validate_value
+
+from bridge import __version__
+from bridge.case import Case, Source
+from bridge.report import codes
+from bridge.report.part10 import Attributes, dicom_file, new_uid
+from bridge.report.stamp import Stamp
+from bridge.report.wording import TITLE, one_line
+
+# Required, but allowed to be empty.
+_STUDY = (
+    "PatientBirthDate",
+    "StudyDate",
+    "StudyTime",
+    "StudyID",
+    "AccessionNumber",
+    "ReferringPhysicianName",
+)
+_IF_PRESENT = ("IssuerOfPatientID", "StudyDescription")
+_SR_SERIES, _PDF_SERIES = "9001", "9002"
+_LONG_STRING_BYTES = 64
+
+
+def _copied(dataset: Dataset, keyword: str) -> str:
+    """An attribute of the export, or nothing where an archive could refuse the report for it."""
+    value = dataset.get(keyword) or ""
+    if isinstance(value, MultiValue):
+        return ""
+    try:
+        validate_value(dictionary_VR(keyword), str(value), config.RAISE)
+    except ValueError:
+        return ""
+    return one_line(str(value))
+
+
+def _common(case: Case, stamp: Stamp) -> Attributes:
+    source = next(d for d in case.datasets if d.get("StudyInstanceUID") == stamp.study_uid)
+    date, time = f"{stamp.created:%Y%m%d}", f"{stamp.created:%H%M%S}"
+    label = one_line(f"{TITLE} {case.plan_label}").replace("\\", "/")
+    return {
+        **{keyword: _copied(source, keyword) for keyword in _STUDY},
+        **{keyword: value for keyword in _IF_PRESENT if (value := _copied(source, keyword))},
+        # An archive files the report by these three, so they go as they came, valid or not.
+        "PatientID": case.patient.id,
+        "PatientName": case.patient.name,
+        "StudyInstanceUID": stamp.study_uid,
+        "PatientSex": sex if (sex := source.get("PatientSex")) in ("M", "F", "O") else "",
+        "SeriesDescription": label.encode()[:_LONG_STRING_BYTES].decode(errors="ignore").strip(),
+        "SeriesDate": date,
+        "SeriesTime": time,
+        "ContentDate": date,
+        "ContentTime": time,
+        "InstanceNumber": "1",
+        "Manufacturer": "ntcp-bridge",
+        "ManufacturerModelName": "ntcp-bridge",
+        "SoftwareVersions": __version__,
+    }
+
+
+def _instance(source: Source) -> Attributes:
+    return {
+        "ReferencedSOPClassUID": source.sop_class_uid,
+        "ReferencedSOPInstanceUID": source.sop_instance_uid,
+    }
+
+
+def _evidence(case: Case) -> list[Source]:
+    """The RT objects that have every UID that a reference needs."""
+    return [
+        s for s in case.sources if s.sop_class_uid and s.sop_instance_uid and s.series_uid and s.study_uid
+    ]
+
+
+def _hierarchy(instances: Iterable[tuple[str, str, Attributes]]) -> list[Attributes]:
+    """References nested by study and series."""
+    studies: dict[str, dict[str, list[Attributes]]] = {}
+    for study_uid, series_uid, instance in instances:
+        studies.setdefault(study_uid, {}).setdefault(series_uid, []).append(instance)
+    return [
+        {
+            "StudyInstanceUID": study_uid,
+            "ReferencedSeriesSequence": [
+                {"SeriesInstanceUID": series_uid, "ReferencedSOPSequence": members}
+                for series_uid, members in series.items()
+            ],
+        }
+        for study_uid, series in studies.items()
+    ]
+
+
+def _sr_instance(sr_uid: str) -> Attributes:
+    return {"ReferencedSOPClassUID": uid.ComprehensiveSRStorage, "ReferencedSOPInstanceUID": sr_uid}
+
+
+def structured_report(case: Case, stamp: Stamp, content: Attributes) -> bytes:
+    report = _common(case, stamp) | {
+        "SOPClassUID": uid.ComprehensiveSRStorage,
+        "SOPInstanceUID": stamp.sr_uid,
+        "SeriesInstanceUID": stamp.sr_series_uid,
+        "SeriesNumber": _SR_SERIES,
+        "Modality": "SR",
+        "CompletionFlag": "COMPLETE",
+        "VerificationFlag": "UNVERIFIED",
+        "ReferencedPerformedProcedureStepSequence": [],
+        "PerformedProcedureCodeSequence": [],
+        "CodingSchemeIdentificationSequence": [
+            {"CodingSchemeDesignator": codes.PRIVATE, "CodingSchemeName": "ntcp-bridge report concepts"}
+        ],
+    }
+    if evidence := _hierarchy((s.study_uid, s.series_uid, _instance(s)) for s in _evidence(case)):
+        report["CurrentRequestedProcedureEvidenceSequence"] = evidence
+    if (old := stamp.predecessor) and old.sr_uid:
+        report["PredecessorDocumentsSequence"] = _hierarchy(
+            [(old.study_uid, old.series_uid, _sr_instance(old.sr_uid))]
+        )
+    return dicom_file(report | content)
+
+
+def encapsulated_pdf(case: Case, stamp: Stamp, pdf: bytes) -> bytes:
+    document = {
+        "SOPClassUID": uid.EncapsulatedPDFStorage,
+        "SOPInstanceUID": stamp.pdf_uid,
+        "SeriesInstanceUID": new_uid(),
+        "SeriesNumber": _PDF_SERIES,
+        "Modality": "DOC",
+        "ConversionType": "WSD",
+        "AcquisitionDateTime": "",
+        "BurnedInAnnotation": "YES",
+        "DocumentTitle": TITLE,
+        "ConceptNameCodeSequence": codes.ONCOLOGY_REPORT.sequence(),
+        "VerificationFlag": "UNVERIFIED",
+        "SourceInstanceSequence": [_sr_instance(stamp.sr_uid), *map(_instance, _evidence(case))],
+        "MIMETypeOfEncapsulatedDocument": "application/pdf",
+        "EncapsulatedDocument": pdf,
+        "EncapsulatedDocumentLength": len(pdf),
+    }
+    return dicom_file(_common(case, stamp) | document)

@@ -1,0 +1,149 @@
+"""The charts of one result. `entry` is `Result.to_dict(curves=True)`, so a stored result can be drawn too."""
+
+import numpy as np
+
+from bridge.dose.metric import LEVELS_CGY
+from bridge.dose.spatial import Spatial
+from bridge.ntcp.forms import Feature, Logistic
+from bridge.ntcp.library import builtin_models
+from bridge.ntcp.matching import MUCOSA
+from bridge.ntcp.organs import ORGANS
+from bridge.report import svg
+from bridge.report.blocks import Figure
+from bridge.report.plots import Axis, Bar, Series, bar_chart, heat_map, line_plot
+from bridge.report.wording import Entry, covariate_text
+
+# Organ: its colour, and whether its line is dashed. A pair shares a colour.
+ORGAN_STYLES = {
+    MUCOSA: (svg.INK, False),
+    "parotid_l": (svg.BLUE, False),
+    "parotid_r": (svg.BLUE, True),
+    "submandibular_l": (svg.GREEN, False),
+    "submandibular_r": (svg.GREEN, True),
+    "oral_cavity": (svg.PINK, False),
+    "constrictor_sup": (svg.VERMILION, False),
+    "constrictor_mid": (svg.ORANGE, False),
+    "constrictor_inf": (svg.SKY, False),
+}
+_PER_FRACTION = Axis("Dose per fraction (cGy)", 0, LEVELS_CGY[-1])
+_AROUND = {0.0: "Anterior", 90.0: "Left", 180.0: "Posterior", 270.0: "Right", 360.0: "Anterior"}
+_MAP_ROWS = 240
+
+
+def _structure(entry: Entry, organ: str) -> Entry:
+    """The metrics of an organ that the models could use, and nothing for another."""
+    structure = entry["structures"].get(entry["organs"][organ]["roi"], {})
+    return structure if "dvh" in structure else {}
+
+
+def _label(entry: Entry, organ: str) -> str:
+    match = entry["organs"][organ]
+    return f"{match['roi']} (stand-in)" if match["how"] == "stand_in" else ORGANS[organ]
+
+
+def dvh_figure(entry: Entry, width: float = 680) -> Figure | None:
+    """Every usable organ's DVH, if there is one."""
+    series = [
+        Series(dvh["dose_gy"], dvh["volume_percent"], _label(entry, organ), colour, dashed=dashed)
+        for organ, (colour, dashed) in ORGAN_STYLES.items()
+        if (dvh := _structure(entry, organ).get("dvh"))
+    ]
+    if not series:
+        return None
+    title = "Dose-volume histograms"
+    x, y = Axis("Course dose (Gy)", 0), Axis("Volume (%)", 0, 100)
+    return Figure(line_plot(series, x, y, title=title, width=width, height=240), title)
+
+
+def _dean_cohort() -> Series:
+    formula = builtin_models()["dean2018"].formula
+    assert isinstance(formula, Logistic)
+    level_cgy, mean, sd = np.transpose(
+        [
+            (Feature.parse(term.metric).metric.level, term.mean, term.sd)
+            for term in formula.terms
+            if term.metric
+        ]
+    )
+    return Series(
+        level_cgy, mean, "Dean cohort, mean ± SD", svg.MUTED, dashed=True, low=mean - sd, high=mean + sd
+    )
+
+
+def mucosa_figures(entry: Entry) -> list[Figure]:
+    """The mucosa against Dean's cohort, then its length and circumference histograms, as far as known."""
+    structure = _structure(entry, MUCOSA)
+    if "per_fraction" not in structure:
+        return []
+    dvh, metrics = structure["dvh"], structure["per_fraction"]
+    dose_cgy = np.multiply(dvh["dose_gy"], 100 / entry["fractions"])
+    shown = dose_cgy <= LEVELS_CGY[-1]
+    own = Series(dose_cgy[shown], np.compress(shown, dvh["volume_percent"]), "This plan", svg.BLUE)
+    title = f"{_label(entry, MUCOSA)}: volume"
+    plot = line_plot([_dean_cohort(), own], _PER_FRACTION, Axis("Volume (%)", 0, 100), title=title)
+    figures = [Figure(plot, title, "Against the patients on whom Dean et al. fitted their model.")]
+    if "L20" in metrics:
+        series = [
+            Series(
+                LEVELS_CGY,
+                [metrics[f"{letter}{level}"] for level in LEVELS_CGY],
+                label,
+                colour,
+                dashed=dashed,
+            )
+            for letter, label, colour, dashed in (
+                ("L", "Length (DLH)", svg.BLUE, False),
+                ("C", "Circumference (DCH)", svg.VERMILION, True),
+            )
+        ]
+        title = f"{_label(entry, MUCOSA)}: length and circumference"
+        plot = line_plot(series, _PER_FRACTION, Axis("Share at or above the dose (%)", 0, 100), title=title)
+        figures.append(Figure(plot, title, "Circumference is that of the plane where it is largest."))
+    return figures
+
+
+def dose_map_figure(entry: Entry, spatial: Spatial) -> Figure:
+    """The mucosa cut open along the front and laid flat."""
+    z_mm, half_mm = spatial.dose_map.z_mm, spatial.thickness_mm / 2
+    low_mm, high_mm = float((z_mm - half_mm).min()), float((z_mm + half_mm).max())
+    # Planes may be uneven or skipped, and a picture's rows are even.
+    rows_mm = low_mm + (np.arange(_MAP_ROWS) + 0.5) * (high_mm - low_mm) / _MAP_ROWS
+    distance_mm = np.abs(rows_mm[:, None] - z_mm)
+    nearest = distance_mm.argmin(axis=1)
+    in_gap = distance_mm.min(axis=1) > 2 * half_mm[nearest]
+    dose_gy = np.where(in_gap[:, None], np.nan, spatial.dose_map.dose_gy[nearest])
+    title = f"{_label(entry, MUCOSA)}: dose along and around"
+    plot = heat_map(
+        dose_gy,
+        Axis("Direction from the centre of each plane", 0, 360, _AROUND),
+        Axis("z (mm), head at the top", low_mm, high_mm),
+        Axis("Course dose (Gy)", 0),
+        title=title,
+        width=680,
+        height=230,
+    )
+    return Figure(plot, title, "The highest dose in each direction. Grey: no part of the organ lies there.")
+
+
+def _bar(term: Entry) -> Bar:
+    value, low, high = term["value"], term["low"], term["high"]
+    if value is None:
+        label = f"{term['label']}: unknown"
+    else:
+        label = f"{term['label']}: {covariate_text(value if isinstance(value, str) else round(value, 1))}"
+    if low == high:
+        return Bar(label, low, text=f"{low:+z.2f}")
+    return Bar(label, None, low, high, f"{low:+z.2f} to {high:+z.2f}")
+
+
+def term_figures(entry: Entry, width: float = 330) -> dict[str, Figure]:
+    """For each model whose score is a sum, the terms that count in it."""
+    figures = {}
+    for model_id, model in entry["models"].items():
+        if not model["terms"]:
+            continue
+        intercept, *terms = model["terms"]
+        bars = [_bar(term) for term in terms if term["low"] or term["high"]]
+        plot = bar_chart(bars, Axis("Log odds"), title=f"Terms of {model['title']}", width=width)
+        figures[model_id] = Figure(plot, model["title"], f"Added to an intercept of {_bar(intercept).text}.")
+    return figures
