@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from bridge.dose.dvh import Dvh
     from bridge.errors import InputError
     from bridge.evaluation import evaluate
-    from bridge.loading import load
+    from bridge.loading import load, load_pair
     from bridge.optimise.cost import NtcpCost
     from bridge.settings import Settings
 
@@ -28,6 +28,7 @@ _HOMES = {
     "escalate": "bridge.decisions.escalate",
     "evaluate": "bridge.evaluation",
     "load": "bridge.loading",
+    "load_pair": "bridge.loading",
 }
 
 __all__ = [
@@ -41,6 +42,7 @@ __all__ = [
     "escalate",
     "evaluate",
     "load",
+    "load_pair",
 ]
 
 

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from bridge.dose.dvh import Dvh
 from bridge.dose.structure_dose import DvhDose, StructureDose, Unusable
-from bridge.errors import InputError
+from bridge.errors import InputError, Problem
 from bridge.ntcp.organs import is_outline, is_target
 
 if TYPE_CHECKING:
@@ -49,9 +49,14 @@ class Structures(ABC):
 
     # Each unique name, with the name as the planner typed it.
     typed_names: Mapping[str, str]
+    # Of the structures asked for so far, those whose data is at fault.
+    refusals: dict[str, Problem]
 
     @abstractmethod
     def dose(self, name: str) -> StructureDose: ...
+
+    def forget(self, name: str) -> None:  # noqa: B027
+        """Free what was computed for a structure."""
 
     @property
     @abstractmethod
@@ -76,6 +81,7 @@ class GivenStructures(Structures):
     def __init__(self, doses: Mapping[str, StructureDose | str], peak_gy: float | None = None) -> None:
         self._doses, self._peak_gy = doses, peak_gy
         self.typed_names = {name: name for name in doses}
+        self.refusals = {}
 
     def dose(self, name: str) -> StructureDose:
         dose = self._doses[name]

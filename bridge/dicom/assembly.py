@@ -1,0 +1,134 @@
+"""From linked objects to a case."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from datetime import date
+
+from bridge.case import Case, Patient, Source, implausible_dose
+from bridge.dicom.dose_choice import Terms
+from bridge.dicom.dose_grid import read_grid
+from bridge.dicom.elements import DicomFile
+from bridge.dicom.header import Header
+from bridge.dicom.linking import Assembly
+from bridge.dicom.structure_set import ContouredStructures, StructureSet
+from bridge.dose.grid import Dose
+from bridge.ntcp.covariates import COVARIATES
+
+_UNITS_IN_A_YEAR = {"Y": 1, "M": 12, "W": 52, "D": 365}
+
+
+def build_case(assembly: Assembly, read: Callable[[Header], bytes | DicomFile], fractions: int | None = None) -> Case:
+    """`fractions` serves where no plan states them."""
+    files = {}
+    for header in assembly.headers:
+        content = read(header)
+        files[header] = content if isinstance(content, DicomFile) else DicomFile(content, header.source)
+    plans, structure_set = assembly.plans, StructureSet(files[assembly.structures])
+    frame = next((uid for dose in assembly.doses for uid in dose.frames_of_reference), "")
+
+    def dose_of(terms: Terms) -> Dose:
+        return Dose([read_grid(files[term.dose], term.times) for term in terms])
+
+    warnings = list(assembly.warnings)
+    counts = [plan.fractions for plan in plans]
+    if counts and all(counts):
+        planned = sum(filter(None, counts))
+        if fractions not in (None, planned):
+            warnings.append(f"The plan states {planned} fractions, which are used in place of the {fractions} given.")
+        fractions = planned
+    if not plans:
+        warnings.append("With no plan, the dose is taken as a whole course of photons.")
+    prescriptions_gy = [plan.prescription_gy for plan in plans]
+    prescription_gy = sum(filter(None, prescriptions_gy)) if plans and all(prescriptions_gy) else None
+
+    dose = dose_of(assembly.terms)
+    doubts = [*_doubts(assembly), implausible_dose(dose.peak_gy, fractions, prescription_gy)]
+    for plan in plans if len(plans) > 1 else ():
+        # In a sum, one phase that is a single fraction would hide behind the others.
+        if own := tuple(term for term in assembly.terms if term.dose.references == (plan.sop_instance_uid,)):
+            doubt = implausible_dose(dose_of(own).peak_gy, plan.fractions, plan.prescription_gy)
+            doubts.append(doubt and f"In the plan {plan.label!r}: {doubt}")
+    ion_uids = {plan.sop_instance_uid for plan in plans if plan.is_ion}
+    case = Case(
+        ContouredStructures(structure_set, dose, frame),
+        _patient(list(files.values()), plans[0].planned_at if plans else ""),
+        assembly.label,
+        fractions,
+        phases=sum(len(plan.groups) or 1 for plan in plans) or _phases_of(assembly.doses[0]),
+        is_ion=bool(ion_uids),
+        rbe_unstated=any(d.dose_type == "PHYSICAL" and ion_uids & set(d.references) for d in assembly.doses),
+        prescription_gy=prescription_gy,
+        dose_doubt=next(filter(None, doubts), None),
+        warnings=tuple(warnings),
+        sources=tuple(_source(header, file) for header, file in files.items()),
+        files=tuple(files.values()),
+    )
+    if assembly.first_phase and (group := plans[0].groups[0]).fractions:
+        first_dose = dose_of(assembly.first_phase)
+        if not implausible_dose(first_dose.peak_gy, group.fractions, None):
+            first_phase = replace(
+                case,
+                structures=ContouredStructures(structure_set, first_dose, frame),
+                plan_label=f"{plans[0].label}, {group.fractions} fractions",
+                fractions=group.fractions,
+                phases=1,
+            )
+            case = replace(case, first_phase=first_phase)
+    return case
+
+
+def _phases_of(dose: Header) -> int:
+    return max(len(dose.references), len({group.number for group in dose.groups}), 1)
+
+
+def _doubts(assembly: Assembly) -> Iterator[str]:
+    """Why a dose that can be measured may still not be the course's."""
+    ion_uids = {plan.sop_instance_uid for plan in assembly.plans if plan.is_ion}
+    for dose in assembly.doses:
+        if dose.dose_type == "EFFECTIVE" and not ion_uids & set(dose.references):
+            yield "The dose is EFFECTIVE, which without an ion plan may mean EQD2. Export the PHYSICAL dose."
+        if dose.is_zero:
+            yield "One beam dose is zero throughout, so a beam may be missing. Export the dose of the whole plan."
+        if dose.summation.startswith("BEAM") and not assembly.plans:
+            yield "The dose is of some beams only. Give the dose of the whole plan, or the plan with every beam's."
+
+
+def _source(header: Header, file: DicomFile) -> Source:
+    uids = header.sop_class_uid, header.sop_instance_uid, file.code("SeriesInstanceUID"), file.code("StudyInstanceUID")
+    return Source(header.role, header.source, *uids)
+
+
+def _agreed(files: Sequence[DicomFile], keyword: str) -> str:
+    """An attribute's value, unless the objects contradict each other."""
+    values = {file.code(keyword) for file in files} - {""}
+    return values.pop() if len(values) == 1 else ""
+
+
+def _date(text: str) -> date | None:
+    with contextlib.suppress(ValueError):
+        return date.fromisoformat(text.replace(".", "")[:8])
+    return None
+
+
+def _patient(files: Sequence[DicomFile], planned_at: str) -> Patient:
+    born, age = _date(_agreed(files, "PatientBirthDate")), _agreed(files, "PatientAge")
+    stated = re.fullmatch(r"(\d{1,3})([YMWD])", age)
+    planned = _date(planned_at) or (None if stated else _date(files[0].code("StudyDate")))
+    years = None
+    if born and planned:
+        years = planned.year - born.year - ((planned.month, planned.day) < (born.month, born.day))
+    elif stated:
+        years = int(stated[1]) // _UNITS_IN_A_YEAR[stated[2]]
+    # Anonymisers put in birth dates such as 1900-01-01, or the day of the export.
+    is_age = years is not None and 0 < years <= COVARIATES["age"].high
+    return Patient(
+        files[0].text("PatientID"),
+        next(filter(None, (file.text("PatientName") for file in files)), ""),
+        {"M": "male", "F": "female"}.get(_agreed(files, "PatientSex")),
+        years if is_age else None,
+        born.strftime("%Y%m%d") if born else None,
+    )
