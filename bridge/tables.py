@@ -117,6 +117,16 @@ def decode(data: bytes) -> str:
     return data.decode("utf-8-sig", errors="replace")
 
 
+def read_text(path: str | Path) -> str:
+    try:
+        text = decode(Path(path).read_bytes())
+    except OSError as error:
+        raise InputError(f"The file cannot be read: {error.strerror}.", path) from error
+    if "\0" in text:
+        raise InputError('This is not UTF-8 text. If it is a spreadsheet, save it as "CSV UTF-8".', path)
+    return text
+
+
 def _clean(cell: str) -> str:
     cell = cell.strip()
     if cell.startswith('="') and cell.endswith('"'):  # how exporters keep leading zeros
@@ -141,8 +151,6 @@ def find_header(text: str, is_header: HeaderTest) -> tuple[str, int] | None:
 
 def parse_table(text: str, source: str, is_header: HeaderTest) -> Table | None:
     """None if no row passes as the header."""
-    if "\0" in text:
-        raise InputError('This is not a UTF-8 text table. Save it as "CSV UTF-8".', source)
     found = find_header(text, is_header)
     if found is None:
         return None
@@ -179,12 +187,8 @@ def parse_table(text: str, source: str, is_header: HeaderTest) -> Table | None:
 
 def read_table(path: str | Path, key_column: str) -> Table:
     """Read a table whose header row is the one that names `key_column`."""
-    try:
-        text = decode(Path(path).read_bytes())
-    except OSError as error:
-        raise InputError(f"The table cannot be read: {error.strerror}.", path) from error
     key = column_key(key_column)
-    table = parse_table(text, str(path), lambda cells: key in map(column_key, cells))
+    table = parse_table(read_text(path), str(path), lambda cells: key in map(column_key, cells))
     if table is None:
         raise InputError(
             f"No row names a column {key_column!r}. Add it to the header, and separate the columns "
@@ -228,6 +232,6 @@ def write_table(
     except OSError as error:
         partial.unlink(missing_ok=True)
         raise InputError(
-            f"The table cannot be written: {error.strerror}. Check its folder, and close it in other programs.",
+            f"The table cannot be written: {error.strerror}. Check its folder, and close it elsewhere.",
             path,
         ) from error

@@ -64,7 +64,7 @@ class ClinicalTable:
         return cls(read_table(path, "patient_id"), specs)
 
     def for_patient(self, patient_id: str) -> dict[str, Covariate]:
-        """The patient's known covariates: none if the ID has no row, and an InputError if its row is faulty."""
+        """The patient's known covariates: none if the ID has no row, an InputError if its row is faulty."""
         rows = self._rows.get(patient_id.strip(), [])
         found = [self._parse(row) for row in rows]
         for row, covariates in zip(rows, found, strict=True):
