@@ -231,9 +231,12 @@ class Case:
             return [wanted]
         return [name for name, typed in names.items() if typed.casefold() == wanted.strip().casefold()]
 
+    def absence_of(self, wanted: str) -> str:
+        return f"No structure is named {wanted!r}. There are: {', '.join(self.structure_names)}."
+
     def structure(self, name: str) -> StructureDose:
         if name not in self.structures.typed_names:
-            raise Unusable(f"No structure is named {name!r}. There are: {', '.join(self.structure_names)}.")
+            raise Unusable(self.absence_of(name))
         return self.structures.dose(name).scaled(self.scale)
 
     def scaled(self, factor: float) -> Case:

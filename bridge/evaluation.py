@@ -76,7 +76,11 @@ def feature_value(feature: Feature, case: Case, organs: Mapping[str, OrganResult
 
 
 def _evaluate_model(
-    model: Model, case: Case, organs: Mapping[str, OrganResult], known: Mapping[str, Value], obstacle: str | None
+    model: Model,
+    case: Case,
+    organs: Mapping[str, OrganResult],
+    known: Mapping[str, Value],
+    obstacle: str | None,
 ) -> ModelResult:
     unknowns = model.unknowns(known)
     result = ModelResult(
@@ -103,7 +107,9 @@ def _evaluate_model(
 
     unlike += _unlike_cohort(model, case, values, known)
     broken = model.broken_rules(known)
-    x, columns = model.rows([values[feature] for feature in model.features], _scenarios(model, known, unknowns))
+    x, columns = model.rows(
+        [values[feature] for feature in model.features], _scenarios(model, known, unknowns)
+    )
     prediction = model.predict(x, columns)
     if unlike:
         certain = not unknowns and all(rule.otherwise == "extrapolate" for rule in broken.values())
@@ -114,14 +120,20 @@ def _evaluate_model(
     if not unknowns:
         uncalibrated = float(prediction.uncalibrated[0]) if model.recalibration else None
         return replace(result, status="ok", ntcp=float(prediction.ntcp[0]), ntcp_uncalibrated=uncalibrated)
-    reasons = [f"The model has no term for {key} {known[key]}; the range is over {broken[key]}." for key in broken]
+    reasons = [
+        f"The model has no term for {key} {known[key]}; the range is over {broken[key]}." for key in broken
+    ]
     if result.missing:
-        reasons.append(f"Unknown: {', '.join(result.missing)}. Give each with --set KEY=VALUE or in a table.")
+        reasons.append(
+            f"Unknown: {', '.join(result.missing)}. Give each on the case page, in a table or with --set."
+        )
     span = float(prediction.ntcp.min()), float(prediction.ntcp.max())
     return replace(result, status="partial", ntcp_range=span, reason=" ".join(reasons))
 
 
-def _scenarios(model: Model, known: Mapping[str, Value], unknowns: Mapping[str, tuple[Value, ...]]) -> Columns:
+def _scenarios(
+    model: Model, known: Mapping[str, Value], unknowns: Mapping[str, tuple[Value, ...]]
+) -> Columns:
     return scenarios({key: known[key] for key in model.covariates if key in known}, unknowns)
 
 

@@ -82,7 +82,9 @@ class _Search:
             return
         for folder, subfolders, names in os.walk(path, onerror=self._unreadable, followlinks=True):
             subfolders[:] = sorted(name for name in subfolders if self._is_new(Path(folder, name)))
-            self._add_files([file for name in sorted(names) if (file := Path(folder, name)).is_file()], named=False)
+            self._add_files(
+                [file for name in sorted(names) if (file := Path(folder, name)).is_file()], named=False
+            )
 
     def _is_new(self, path: Path) -> bool:
         real = Path(os.path.realpath(path))
@@ -136,7 +138,9 @@ class _Search:
             by_uid[header.sop_instance_uid].append(header)
         for first, *others in by_uid.values():
             if other := next((other for other in others if not _same_content(first, other)), None):
-                message = f"{other.source} has the same UID as this {ROLE_NAMES[first.role]}, but other content."
+                message = (
+                    f"{other.source} has the same UID as this {ROLE_NAMES[first.role]}, but other content."
+                )
                 self.problems.append(Problem(first.source, f"{message} Keep only the current one."))
             else:
                 yield first
@@ -155,7 +159,9 @@ class _Search:
 
     def sums(self, assemblies: list[Assembly]) -> Iterator[Assembly]:
         """Each patient's course. Anything unused may be a phase, and a sum without it would be too low."""
-        patient_of = {header.source: header.patient_id for header in self.headers if header.role != "structures"}
+        patient_of = {
+            header.source: header.patient_id for header in self.headers if header.role != "structures"
+        }
         known = {header.source for header in self.headers}
         unused = list(self.problems)
         by_patient = defaultdict(list)
@@ -178,7 +184,8 @@ def _same_content(first: Header, second: Header) -> bool:
     # A copy that came through an archive has other file meta information.
     one, other = _open(Path(first.source)), _open(Path(second.source))
     return one.spans.keys() == other.spans.keys() and all(
-        one.framing.data[slice(*span)] == other.framing.data[slice(*other.spans[tag])] for tag, span in one.spans.items()
+        one.framing.data[slice(*span)] == other.framing.data[slice(*other.spans[tag])]
+        for tag, span in one.spans.items()
     )
 
 
@@ -211,7 +218,9 @@ def each_case(pending: list[PendingCase], problems: list[Problem]) -> Iterator[C
             problems.append(error.problem)
 
 
-def load(paths: Iterable[PathLike] | PathLike, *, fractions: int | None = None, sum_plans: bool = False) -> Cases:
+def load(
+    paths: Iterable[PathLike] | PathLike, *, fractions: int | None = None, sum_plans: bool = False
+) -> Cases:
     """Every case under some files and folders. With none at all, InputError says why.
 
     `fractions` serves where no plan states them. `sum_plans` adds each patient's plans up into one course.

@@ -26,7 +26,9 @@ T = TypeVar("T", bound=BaseModel)
 
 
 def _explain(error: Mapping[str, Any]) -> str:
-    key = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in error["loc"]).lstrip(".")
+    key = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in error["loc"]).lstrip(
+        "."
+    )
     if error["type"] == "extra_forbidden":
         return f"{key} is not a known key: mend its spelling or remove it"
     cause = "this key is needed" if error["type"] == "missing" else error["msg"].removeprefix("Value error, ")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
@@ -13,6 +13,7 @@ import click
 from bridge.errors import InputError, Problem, json_document
 
 if TYPE_CHECKING:
+    from bridge.case import Case
     from bridge.ntcp.covariates import Covariate
     from bridge.settings import Settings
 
@@ -62,6 +63,15 @@ fractions_option = click.option(
 sum_option = click.option(
     "--sum", "sum_plans", is_flag=True, help="Add each patient's plans up, as the phases of one course."
 )
+case_options = stacked(
+    click.argument("paths", nargs=-1, type=click.Path(exists=True, path_type=Path), metavar="PATH..."),
+    click.option(
+        "--dose", type=EXISTING_FILE, help="An RT Dose, to pair with --structures in place of PATH."
+    ),
+    click.option("--structures", type=EXISTING_FILE, help="An RT Structure Set, to pair with --dose."),
+    fractions_option,
+    sum_option,
+)
 clinical_options = stacked(
     click.option(
         "--set", "given", multiple=True, callback=pairs, metavar="KEY=VALUE", help="A covariate: site=larynx."
@@ -86,8 +96,8 @@ def read_settings(path: Path | None) -> Settings:
 
 def clinical_source(
     given: Mapping[str, str], clinical_file: Path | None, settings: Settings
-) -> Callable[[str], dict[str, Covariate]]:
-    """Covariates by patient ID, from --clinical and then --set."""
+) -> Callable[[Case], tuple[Case, dict[str, Covariate]]]:
+    """Gives a case its covariates, from --clinical and then --set, and a warning if the table lacks it."""
     from bridge.ntcp.clinical_table import ClinicalTable
     from bridge.ntcp.covariates import parse_covariates
 
@@ -96,7 +106,39 @@ def clinical_source(
     except InputError as error:
         raise click.BadParameter(error.message, param_hint="--set") from error
     table = ClinicalTable.read(clinical_file, settings.covariate_specs) if clinical_file else None
-    return lambda patient_id: (table.for_patient(patient_id) if table else {}) | typed
+
+    def supply(case: Case) -> tuple[Case, dict[str, Covariate]]:
+        if table is None:
+            return case, typed
+        for warning in table.warnings_for(case.patient.id):
+            case = case.with_warning(warning)
+        return case, table.for_patient(case.patient.id) | typed
+
+    return supply
+
+
+def given_cases(
+    problems: list[Problem],
+    paths: Sequence[Path],
+    dose: Path | None,
+    structures: Path | None,
+    fractions: int | None,
+    sum_plans: bool,
+) -> Iterator[Case]:
+    """The cases that `case_options` name, one at a time. Whatever is refused joins `problems`."""
+    if bool(dose) != bool(structures) or bool(dose) == bool(paths):
+        raise click.UsageError("Give one or more paths, or else both --dose and --structures.")
+    from bridge.loading import discover, each_case, load_pair
+
+    if dose and structures:
+        cases: Iterable[Case] = [load_pair(dose, structures, fractions=fractions)]
+    else:
+        pending, found = discover(paths, fractions=fractions, sum_plans=sum_plans)
+        problems += found
+        cases = each_case(pending, problems)
+    for case in cases:
+        yield case
+        problems += [refusal for refusal in case.structures.refusals.values() if refusal not in problems]
 
 
 def finish(body: Mapping[str, Any], problems: Iterable[Problem] = ()) -> NoReturn:

@@ -21,7 +21,9 @@ from bridge.ntcp.covariates import COVARIATES
 _UNITS_IN_A_YEAR = {"Y": 1, "M": 12, "W": 52, "D": 365}
 
 
-def build_case(assembly: Assembly, read: Callable[[Header], bytes | DicomFile], fractions: int | None = None) -> Case:
+def build_case(
+    assembly: Assembly, read: Callable[[Header], bytes | DicomFile], fractions: int | None = None
+) -> Case:
     """`fractions` serves where no plan states them."""
     files = {}
     for header in assembly.headers:
@@ -38,7 +40,9 @@ def build_case(assembly: Assembly, read: Callable[[Header], bytes | DicomFile], 
     if counts and all(counts):
         planned = sum(filter(None, counts))
         if fractions not in (None, planned):
-            warnings.append(f"The plan states {planned} fractions, which are used in place of the {fractions} given.")
+            warnings.append(
+                f"The plan states {planned} fractions, which are used in place of the {fractions} given."
+            )
         fractions = planned
     if not plans:
         warnings.append("With no plan, the dose is taken as a whole course of photons.")
@@ -98,7 +102,12 @@ def _doubts(assembly: Assembly) -> Iterator[str]:
 
 
 def _source(header: Header, file: DicomFile) -> Source:
-    uids = header.sop_class_uid, header.sop_instance_uid, file.code("SeriesInstanceUID"), file.code("StudyInstanceUID")
+    uids = (
+        header.sop_class_uid,
+        header.sop_instance_uid,
+        file.code("SeriesInstanceUID"),
+        file.code("StudyInstanceUID"),
+    )
     return Source(header.role, header.source, *uids)
 
 

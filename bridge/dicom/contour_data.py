@@ -19,7 +19,10 @@ _BATCH_BYTES = 1 << 18
 
 
 def is_closed(contour: Item) -> bool:
-    return contour.raw("ContourGeometricType").lstrip().upper().startswith(b"CLOSED") and "ContourData" in contour
+    return (
+        contour.raw("ContourGeometricType").lstrip().upper().startswith(b"CLOSED")
+        and "ContourData" in contour
+    )
 
 
 def first_z_mm(contour: Item) -> float | None:
@@ -44,7 +47,7 @@ def _numbers(text: bytes, count: int) -> Floats:
 
 
 def read_loops(contours: Sequence[Item]) -> Loops | None:
-    """The loops that enclose an area, if any do. InputError gives the cause alone, for the caller to place."""
+    """The loops, unless none has an area. InputError gives the cause alone, for the caller to place."""
     texts = [contour.raw("ContourData").rstrip(b"\0 ") for contour in contours]
     values = np.array([text.count(b"\\") + 1 for text in texts], np.intp)
     if values.sum() > 3 * MAX_CONTOUR_POINTS:
@@ -55,7 +58,10 @@ def read_loops(contours: Sequence[Item]) -> Loops | None:
         # One more or fewer is how exporters differ on repeating the first point.
         if abs((contour.integer("NumberOfContourPoints") or count // 3) - count // 3) > 1:
             raise InputError("A contour does not have the number of points that it states: it is damaged.")
-    texts, values = [text for text, count in zip(texts, values, strict=True) if count >= 9], values[values >= 9]
+    texts, values = (
+        [text for text, count in zip(texts, values, strict=True) if count >= 9],
+        values[values >= 9],
+    )
     if not texts:
         return None
 
@@ -71,8 +77,10 @@ def read_loops(contours: Sequence[Item]) -> Loops | None:
         raise InputError(f"Its extent is over {MAX_EXTENT_MM:g} mm, which is the limit.")
 
     counts = values // 3
-    bottom_mm, top_mm = (end.reduceat(points_mm[2], counts.cumsum() - counts) for end in (np.minimum, np.maximum))
+    bottom_mm, top_mm = (
+        end.reduceat(points_mm[2], counts.cumsum() - counts) for end in (np.minimum, np.maximum)
+    )
     if (top_mm - bottom_mm).max() > 2 * SAME_PLANE_MM:
         raise InputError("Its contours are tilted, and only axial ones are supported.")
-    loops = Loops(points_mm[0], points_mm[1], counts, (bottom_mm + top_mm) / 2).enclosing()
-    return loops if len(loops.counts) else None
+    loops = Loops(points_mm[0], points_mm[1], counts, (bottom_mm + top_mm) / 2)
+    return loops if loops.has_area.any() else None

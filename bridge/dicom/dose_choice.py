@@ -63,7 +63,9 @@ def choose(plan: Header, doses: Sequence[Header]) -> tuple[Choice, Terms]:
 def _covers_plan(dose: Header, plan: Header) -> bool:
     if dose.summation == "FRACTION" and len(plan.groups) != 1:
         listed = {part.number: set(part.beams) for part in dose.groups}
-        return all(g.number in listed and (listed[g.number] or set(g.beams)) >= set(g.beams) for g in plan.groups)
+        return all(
+            g.number in listed and (listed[g.number] or set(g.beams)) >= set(g.beams) for g in plan.groups
+        )
     return dose.summation == "PLAN" or (dose.summation == "MULTI_PLAN" and len(dose.references) == 1)
 
 
@@ -110,7 +112,9 @@ def _of_group(plan: Header, group: Group, doses: Sequence[Header]) -> Choice:
     if found := next((attempt for attempt in attempts if attempt.options), None):
         return found
     if sessions and not group.fractions:
-        return Choice(fault="The dose is of one fraction, and the plan states no fractions. Export the plan's dose.")
+        return Choice(
+            fault="The dose is of one fraction, and the plan states no fractions. Export the plan's dose."
+        )
     return attempts[-1]
 
 
@@ -120,7 +124,9 @@ def _by_beams(group: Group, beams_of: dict[Term, set[int]]) -> Choice:
     # A grid of zeros adds nothing twice, whichever beams it lists.
     counts = Counter(beam for term, beams in beams_of.items() if not term.dose.is_zero for beam in beams)
     if twice := sorted(beam for beam, count in counts.items() if count > 1):
-        return Choice(fault=f"{_beams(twice).capitalize()} would be counted twice. Export each beam's dose once.")
+        return Choice(
+            fault=f"{_beams(twice).capitalize()} would be counted twice. Export each beam's dose once."
+        )
     if absent := sorted(set(group.beams).difference(*beams_of.values())):
         return Choice(lacks=f"the RT Dose of {_beams(absent)}")
     return Choice([tuple(beams_of)])

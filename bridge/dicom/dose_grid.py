@@ -31,11 +31,17 @@ def read_grid(file: DicomFile, times: int = 1) -> Grid:
 
     origin_mm, cosines, spacing_mm = (
         _vector(file, keyword, length)
-        for keyword, length in (("ImagePositionPatient", 3), ("ImageOrientationPatient", 6), ("PixelSpacing", 2))
+        for keyword, length in (
+            ("ImagePositionPatient", 3),
+            ("ImageOrientationPatient", 6),
+            ("PixelSpacing", 2),
+        )
     )
     directions = np.array([np.cross(cosines[:3], cosines[3:]), cosines[3:], cosines[:3]])
     if np.abs(directions @ directions.T - np.eye(3)).max() > 1e-3:
-        raise file.error("ImageOrientationPatient is not two unit vectors at a right angle. Export the dose again.")
+        raise file.error(
+            "ImageOrientationPatient is not two unit vectors at a right angle. Export the dose again."
+        )
     along_mm = [
         _frame_offsets_mm(file, shape[0], origin_mm, directions),
         np.arange(shape[1]) * spacing_mm[0],
@@ -75,7 +81,9 @@ def _pixels(file: DicomFile, shape: tuple[int, int, int]) -> NDArray[Any]:
     if bits not in (16, 32):
         raise file.error(f"The dose has {bits}-bit pixels; DICOM allows 16 or 32. Export it again.")
     if bits == 32 and not little_endian:
-        raise file.error("Tools disagree on the meaning of 32-bit big endian dose. Export it as little endian.")
+        raise file.error(
+            "Tools disagree on the meaning of 32-bit big endian dose. Export it as little endian."
+        )
     start, end = file.spans[tag_of("PixelData")]
     if file.syntax and file.syntax not in UncompressedTransferSyntaxes:
         values = _decompressed(file, shape, bits)
@@ -104,4 +112,6 @@ def _decompressed(file: DicomFile, shape: tuple[int, int, int], bits: int) -> ND
         )
         return values.reshape(shape)
     except Exception as error:  # each codec fails in its own way
-        raise file.error(f"The dose's pixels cannot be decoded as {file.syntax}. Export it uncompressed.") from error
+        raise file.error(
+            f"The dose's pixels cannot be decoded as {file.syntax}. Export it uncompressed."
+        ) from error

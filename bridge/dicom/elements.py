@@ -105,7 +105,9 @@ def _meta(data: bytes, source: str) -> tuple[Item, int]:
 
 def is_dicom(head: bytes) -> bool:
     """By the magic word or, without one, by starting in the meta or the identifying group."""
-    return head[_PREAMBLE : _PREAMBLE + 4] == b"DICM" or (head[:2] in (b"\x02\0", b"\x08\0") and head[3:4] == b"\0")
+    return head[_PREAMBLE : _PREAMBLE + 4] == b"DICM" or (
+        head[:2] in (b"\x02\0", b"\x08\0") and head[3:4] == b"\0"
+    )
 
 
 def stated_class(head: bytes) -> str:
@@ -122,7 +124,9 @@ def stated_class(head: bytes) -> str:
 
 def check_size(size_bytes: int, source: object) -> None:
     if size_bytes > MAX_OBJECT_BYTES:
-        raise InputError(f"The object is larger than {MAX_OBJECT_BYTES >> 20} MiB, which is the limit.", source)
+        raise InputError(
+            f"The object is larger than {MAX_OBJECT_BYTES >> 20} MiB, which is the limit.", source
+        )
 
 
 def _inflated(packed: memoryview, source: str) -> bytes:
@@ -138,7 +142,9 @@ def _inflated(packed: memoryview, source: str) -> bytes:
                 raise InputError(f"The deflated object unpacks to over {limit}, which is the limit.", source)
         return zlib.decompress(packed, -zlib.MAX_WBITS, size or 1)
     except zlib.error as error:
-        raise InputError("The deflated data is cut off or damaged. Export or copy it again.", source) from error
+        raise InputError(
+            "The deflated data is cut off or damaged. Export or copy it again.", source
+        ) from error
 
 
 class DicomFile(Item):
@@ -161,5 +167,7 @@ class DicomFile(Item):
             vr = DicomDictionary.get(number, ("SQ",))[0]
             if len(vr) == 2 and vr != "SQ" and end - start < _LONGEST_ATTRIBUTE:
                 tag, value = BaseTag(number), self.framing.data[start:end]
-                dataset[tag] = RawDataElement(tag, vr, end - start, value, 0, False, self.framing.little_endian)
+                dataset[tag] = RawDataElement(
+                    tag, vr, end - start, value, 0, False, self.framing.little_endian
+                )
         return dataset

@@ -11,7 +11,10 @@ from bridge.errors import InputError
 
 def embedded_dvhs(case: Case) -> dict[str, Dvh]:
     """By structure name. DVHs of relative dose, of combined structures or of a part of the course are left out."""
-    files = {role: [f for s, f in zip(case.sources, case.files, strict=False) if s.role == role] for role in ("structures", "dose")}
+    files = {
+        role: [f for s, f in zip(case.sources, case.files, strict=False) if s.role == role]
+        for role in ("structures", "dose")
+    }
     if len(files["dose"]) != 1 or files["dose"][0].code("DoseSummationType").endswith("SESSION"):
         return {}
     names = {number: name for name, number in StructureSet(files["structures"][0]).numbers.items()}

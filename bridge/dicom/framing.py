@@ -51,7 +51,9 @@ class Framing:
         if self._count > MAX_ELEMENTS:
             raise InputError(f"The file has over {MAX_ELEMENTS:,} elements, which is the limit.", self.source)
 
-    def _walk(self, at: int, limit: int, depth: int, last_tag: int = _UNDEFINED) -> tuple[dict[int, Span], int]:
+    def _walk(
+        self, at: int, limit: int, depth: int, last_tag: int = _UNDEFINED
+    ) -> tuple[dict[int, Span], int]:
         """With a depth, the item ends at its delimiter. Also gives where the walk stopped."""
         data, explicit = self.data, self.explicit
         head, explicit_head = _LITTLE if self.little_endian else _BIG
@@ -90,7 +92,9 @@ class Framing:
     def _walk_items(self, at: int, limit: int, depth: int) -> tuple[list[Span], int]:
         """With a depth, the sequence ends at its delimiter."""
         if depth > MAX_NESTING:
-            raise InputError(f"Sequences are nested over {MAX_NESTING} deep, which is the limit.", self.source)
+            raise InputError(
+                f"Sequences are nested over {MAX_NESTING} deep, which is the limit.", self.source
+            )
         head = (_LITTLE if self.little_endian else _BIG)[0]
         found: list[Span] = []
         while at + 8 <= limit:

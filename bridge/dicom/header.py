@@ -64,7 +64,9 @@ class Header:
 
     @classmethod
     def from_json(cls, text: str) -> Header:
-        fields = {key: tuple(value) if isinstance(value, list) else value for key, value in json.loads(text).items()}
+        fields = {
+            key: tuple(value) if isinstance(value, list) else value for key, value in json.loads(text).items()
+        }
         groups = tuple(Group(g["number"], tuple(g["beams"]), g["fractions"]) for g in fields["groups"])
         return cls(**fields | {"groups": groups})
 
@@ -90,7 +92,9 @@ def header_of(file: DicomFile) -> Header | None:
     role = RT_CLASSES.get(sop_class) if sop_class else _MODALITIES.get(file.code("Modality"))
     if role is None:
         if not sop_class and "Modality" not in file:
-            raise file.error("The file is cut off or damaged: it does not say what it holds. Export it again.")
+            raise file.error(
+                "The file is cut off or damaged: it does not say what it holds. Export it again."
+            )
         return None
     if "SOPInstanceUID" not in file:
         raise file.error(f"This {ROLE_NAMES[role]} has no SOP Instance UID, so nothing can be linked to it.")
@@ -116,14 +120,18 @@ def _beam_numbers(group: Item) -> set[int]:
 
 def _plan(file: DicomFile) -> dict[str, Any]:
     beams = file.items("BeamSequence") + file.items("IonBeamSequence")
-    unused = {beam.integer("BeamNumber") for beam in beams if beam.code("TreatmentDeliveryType") in _NOT_TREATMENT}
+    unused = {
+        beam.integer("BeamNumber") for beam in beams if beam.code("TreatmentDeliveryType") in _NOT_TREATMENT
+    }
     groups = []
     for group in file.items("FractionGroupSequence"):
         listed, fractions = _beam_numbers(group), group.integer("NumberOfFractionsPlanned")
         if listed - unused or not listed:
             stated = fractions if fractions and fractions > 0 else None
             groups.append(Group(group.integer("FractionGroupNumber"), tuple(sorted(listed - unused)), stated))
-    targets = [item for item in file.items("DoseReferenceSequence") if item.code("DoseReferenceType") == "TARGET"]
+    targets = [
+        item for item in file.items("DoseReferenceSequence") if item.code("DoseReferenceType") == "TARGET"
+    ]
     return {
         "label": file.text("RTPlanLabel"),
         "frames_of_reference": _distinct([file], "FrameOfReferenceUID"),
@@ -150,7 +158,9 @@ def _structures(file: DicomFile) -> dict[str, Any]:
 
 def _dose(file: DicomFile) -> dict[str, Any]:
     if file.unsigned("Rows") and "PixelData" not in file:
-        raise file.error("The dose states a grid but holds no pixels: it may be cut off. Export or copy it again.")
+        raise file.error(
+            "The dose states a grid but holds no pixels: it may be cut off. Export or copy it again."
+        )
     plans = file.items("ReferencedRTPlanSequence")
     groups = [group for plan in plans for group in plan.items("ReferencedFractionGroupSequence")]
     start, end = file.spans.get(tag_of("PixelData"), (0, 0))
@@ -166,5 +176,6 @@ def _dose(file: DicomFile) -> dict[str, Any]:
         "dose_type": file.code("DoseType"),
         "summation": summation,
         "has_grid": end > start,
-        "is_zero": summation == "BEAM" and not np.frombuffer(file.framing.data, np.uint8, end - start, start).any(),
+        "is_zero": summation == "BEAM"
+        and not np.frombuffer(file.framing.data, np.uint8, end - start, start).any(),
     }

@@ -71,7 +71,9 @@ def link(headers: Iterable[Header]) -> Links:
     wanted = {uid for plan in plans.values() for uid in plan.references}
     for uid, structures in sets.items():
         if uid not in wanted:
-            links.waiting.append(Problem(structures.source, _incomplete(structures, "an RT Plan that refers to it")))
+            links.waiting.append(
+                Problem(structures.source, _incomplete(structures, "an RT Plan that refers to it"))
+            )
     return links
 
 
@@ -79,7 +81,9 @@ def _unlinkable(dose: Header) -> str | None:
     if dose.has_grid and (reason := unusable(dose)):
         return reason
     if not dose.references:
-        return "This RT Dose refers to no RT Plan. To pair it with a structure set, use --dose and --structures."
+        return (
+            "This RT Dose refers to no RT Plan. To pair it with a structure set, use --dose and --structures."
+        )
     if len(dose.references) > 1 and dose.summation != "MULTI_PLAN":
         return f"This {dose.summation} dose refers to several plans. Export one dose for each plan."
     return None
@@ -92,11 +96,16 @@ def _incomplete(header: Header, lacks: str) -> str:
 
 def in_course_order(plans: Sequence[Header]) -> tuple[Header, ...]:
     """By date of planning; among plans of one day, the longest phase first."""
-    return tuple(sorted(plans, key=lambda p: (p.planned_at[:8], -(p.fractions or 0), p.planned_at, p.sop_instance_uid)))
+    return tuple(
+        sorted(plans, key=lambda p: (p.planned_at[:8], -(p.fractions or 0), p.planned_at, p.sop_instance_uid))
+    )
 
 
 def _link_plans(
-    plans: tuple[Header, ...], doses_of: dict[tuple[str, ...], list[Header]], sets: dict[str, Header], links: Links
+    plans: tuple[Header, ...],
+    doses_of: dict[tuple[str, ...], list[Header]],
+    sets: dict[str, Header],
+    links: Links,
 ) -> None:
     """One plan, or the plans of a MULTI_PLAN dose."""
     plan = plans[0]
@@ -112,22 +121,33 @@ def _link_plans(
     if len(plans) > 1:
         if len(plan.groups) == 1 and len(choice.options) == 1:
             first_phase = choice.options[0]
-        by_type = ([d for d in doses if d.dose_type == kind] for kind in preferred_types(any(p.is_ion for p in plans)))
+        by_type = (
+            [d for d in doses if d.dose_type == kind]
+            for kind in preferred_types(any(p.is_ion for p in plans))
+        )
         choice.options = [(Term(dose),) for dose in next(filter(None, by_type), [])]
         choice.lacks, choice.fault = None if doses else "its RT Dose", None
     if choice.fault:
-        raise InputError(f"The doses of the plan {plan.label!r} cannot be added up. {choice.fault}", plan.source)
+        raise InputError(
+            f"The doses of the plan {plan.label!r} cannot be added up. {choice.fault}", plan.source
+        )
 
     structures = sets.get(plan.references[0])
     lacks = [] if structures else [f"RT Structure Set {plan.references[0]}"]
     if choice.lacks:
-        lacks.append("an RT Dose with a dose grid (the one that came has none)" if offered and not doses else choice.lacks)
+        lacks.append(
+            "an RT Dose with a dose grid (the one that came has none)"
+            if offered and not doses
+            else choice.lacks
+        )
     if lacks or not structures:
         links.waiting.append(Problem(plan.source, _incomplete(plan, ", and ".join(lacks))))
         return
     for terms in choice.options:
         rivals = [other[0].dose.sop_instance_uid for other in choice.options if other is not terms]
-        warnings = [f"This plan has another dose of the same type, with its own result: {uid}." for uid in rivals]
+        warnings = [
+            f"This plan has another dose of the same type, with its own result: {uid}." for uid in rivals
+        ]
         try:
             links.assemblies.append(assembled(plans, structures, terms, first_phase, warnings))
         except InputError as error:
@@ -135,7 +155,11 @@ def _link_plans(
 
 
 def assembled(
-    plans: tuple[Header, ...], structures: Header, terms: Terms, first_phase: Terms = (), warnings: Iterable[str] = ()
+    plans: tuple[Header, ...],
+    structures: Header,
+    terms: Terms,
+    first_phase: Terms = (),
+    warnings: Iterable[str] = (),
 ) -> Assembly:
     """Objects as one case, once they agree on the patient and the frame of reference."""
     notes = list(warnings)
@@ -156,9 +180,13 @@ def assembled(
                 placed[0].source,
             )
     if any(not header.frames_of_reference for header in headers if header.role != "plan"):
-        notes.append("The dose or the structure set states no frame of reference, so their agreement is unchecked.")
+        notes.append(
+            "The dose or the structure set states no frame of reference, so their agreement is unchecked."
+        )
     if len({plan.references for plan in plans}) > 1:
-        notes.append(f"The plans have different structure sets; that of {plans[0].label!r} is used throughout.")
+        notes.append(
+            f"The plans have different structure sets; that of {plans[0].label!r} is used throughout."
+        )
     return Assembly(plans, structures, terms, first_phase, tuple(dict.fromkeys(notes)))
 
 
@@ -179,7 +207,9 @@ def summed(assemblies: Sequence[Assembly]) -> Assembly:
     plans = in_course_order([plan for part in parts for plan in part.plans])
     if len(set(plans)) < len(plans):
         twice = next(plan for plan in plans if plans.count(plan) > 1)
-        raise InputError(f"The plan {twice.label!r} has two doses, so its sum is ambiguous. Give one.", twice.source)
+        raise InputError(
+            f"The plan {twice.label!r} has two doses, so its sum is ambiguous. Give one.", twice.source
+        )
     if len(parts) == 1:
         return parts[0]
     first = next(part for part in parts if plans[0] in part.plans)

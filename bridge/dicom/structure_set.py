@@ -50,7 +50,9 @@ class StructureSet:
     def contours(self, name: str) -> list[Item]:
         if name not in self._closed:
             holders = self._holders[self.numbers[name]]
-            self._closed[name] = [c for holder in holders for c in holder.items("ContourSequence") if is_closed(c)]
+            self._closed[name] = [
+                c for holder in holders for c in holder.items("ContourSequence") if is_closed(c)
+            ]
         return self._closed[name]
 
     @cached_property
@@ -75,7 +77,9 @@ class ContouredStructures(Structures):
     def target_names(self) -> tuple[str, ...]:
         """By name or, where no name tells, by type: planners often leave rings typed as PTV."""
         typed_as_target = (name for name, kind in self._set.kinds.items() if kind in ("PTV", "CTV", "GTV"))
-        return tuple(name for name, typed in self.typed_names.items() if is_target(typed)) or tuple(typed_as_target)
+        return tuple(name for name, typed in self.typed_names.items() if is_target(typed)) or tuple(
+            typed_as_target
+        )
 
     @cached_property
     def outline_name(self) -> str | None:
@@ -115,7 +119,9 @@ class ContouredStructures(Structures):
             for contour in self._set.contours(name):
                 if (z_mm := first_z_mm(contour)) is not None:
                     at_level[z_mm].append(contour)
-        return np.array([z_mm for z_mm, contours in at_level.items() if any(map(_has_area, reversed(contours)))])
+        return np.array(
+            [z_mm for z_mm, contours in at_level.items() if any(map(_has_area, reversed(contours)))]
+        )
 
     @cached_property
     def _outline_levels_mm(self) -> Floats:
@@ -130,7 +136,9 @@ class ContouredStructures(Structures):
             return None
         contours = self._set.contours(str(self.outline_name))
         with contextlib.suppress(InputError):
-            if loops := read_loops([contours[i] for i in np.flatnonzero(away_mm <= away_mm.min() + SAME_PLANE_MM)]):
+            if loops := read_loops(
+                [contours[i] for i in np.flatnonzero(away_mm <= away_mm.min() + SAME_PLANE_MM)]
+            ):
                 left_mm, _, right_mm, _ = loops.boxes_mm[:, np.abs(loops.signed_areas_mm2).argmax()]
                 return float(left_mm + right_mm) / 2
         return None

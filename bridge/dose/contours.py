@@ -7,15 +7,17 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bridge.dose.dvh import Floats
 from bridge.dose.ragged import Indices
 from bridge.errors import InputError
 
+Flags = NDArray[np.bool]
 SAME_PLANE_MM = 0.05 + 1e-9
 _WIDEST_GAP = 3.0
-# A loop under a tenth of a millimetre across is a slip of the mouse, and must not define a plane.
-LEAST_AREA_MM2 = 0.01
+# A loop under a third of a millimetre across is a slip of the mouse or a tip, and defines no plane.
+_LEAST_AREA_MM2 = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,18 +53,20 @@ class Loops:
     def boxes_mm(self) -> Floats:
         """Rows of least x, least y, greatest x and greatest y; a column for each loop."""
         axes = (self.x_mm, self.y_mm)
-        return np.array([end.reduceat(axis, self.starts) for end in (np.minimum, np.maximum) for axis in axes])
+        return np.array(
+            [end.reduceat(axis, self.starts) for end in (np.minimum, np.maximum) for axis in axes]
+        )
 
-    def enclosing(self) -> Loops:
-        """Without the loops that enclose next to nothing."""
-        keep = np.abs(self.signed_areas_mm2) >= LEAST_AREA_MM2
-        for loop in np.flatnonzero(~keep):
+    @cached_property
+    def has_area(self) -> Flags:
+        found = np.abs(self.signed_areas_mm2) >= _LEAST_AREA_MM2
+        for loop in np.flatnonzero(~found):
             # The halves of a figure of eight cancel in the signed area, but not in this one.
             x, y = (axis - axis[0] for axis in self.vertices(loop).T)
-            keep[loop] = np.abs(x[:-1] * y[1:] - x[1:] * y[:-1]).sum() / 2 >= LEAST_AREA_MM2
-        return self.only(keep)
+            found[loop] = np.abs(x[:-1] * y[1:] - x[1:] * y[:-1]).sum() / 2 >= _LEAST_AREA_MM2
+        return found
 
-    def only(self, keep: np.ndarray[tuple[int, ...], np.dtype[np.bool]]) -> Loops:
+    def only(self, keep: Flags) -> Loops:
         if keep.all():
             return self
         vertices = keep.repeat(self.counts)
@@ -111,10 +115,14 @@ def _slabs(planes_mm: Floats) -> tuple[Floats, Floats]:
     """Halfway to each neighbour. At an end, or at a wide gap, as far as on the other side."""
     gaps = np.diff(planes_mm)
     median = np.sort(gaps)[(len(gaps) - 1) // 2]
-    reach = np.concatenate([[np.nan], np.where(gaps > _WIDEST_GAP * median + SAME_PLANE_MM, np.nan, gaps), [np.nan]])
+    reach = np.concatenate(
+        [[np.nan], np.where(gaps > _WIDEST_GAP * median + SAME_PLANE_MM, np.nan, gaps), [np.nan]]
+    )
     down, up = reach[:-1], reach[1:]
     lone = np.where(np.isnan(down) & np.isnan(up), median, np.fmin(down, up))
-    return planes_mm - np.where(np.isnan(down), lone, down) / 2, planes_mm + np.where(np.isnan(up), lone, up) / 2
+    return planes_mm - np.where(np.isnan(down), lone, down) / 2, planes_mm + np.where(
+        np.isnan(up), lone, up
+    ) / 2
 
 
 def _repeats(loops: Loops, plane: Indices) -> list[int]:
@@ -133,8 +141,28 @@ def _repeats(loops: Loops, plane: Indices) -> list[int]:
     return repeats
 
 
+def _is_even(planes_mm: Floats) -> bool:
+    gaps = planes_mm[1:] - planes_mm[:-1]
+    # Rounding may move each of two planes, so that gaps differ by twice as much.
+    return len(gaps) >= 2 and gaps.max() - gaps.min() <= min(2 * SAME_PLANE_MM, gaps.min() / 2)
+
+
+def _without_specks(loops: Loops) -> Loops:
+    """A loop with next to no area stays only as a tip: one slice past an end, and within that end's outline."""
+    keep = loops.has_area.copy()
+    if not keep.all() and _is_even(planes_mm := planes_of(loops.z_mm[keep])[0]):
+        for end_mm, inner_mm in (planes_mm[:2], planes_mm[:-3:-1]):
+            end = loops.boxes_mm[:, np.abs(loops.z_mm - end_mm) < abs(end_mm - inner_mm) / 2]
+            within = (end[:2].min(axis=1) - SAME_PLANE_MM <= loops.boxes_mm[:2].T) & (
+                end[2:].max(axis=1) + SAME_PLANE_MM >= loops.boxes_mm[2:].T
+            )
+            keep |= within.all(axis=1) & (np.abs(loops.z_mm - (2 * end_mm - inner_mm)) <= SAME_PLANE_MM)
+    return loops.only(keep)
+
+
 def solid_of(loops: Loops, levels_of_set: Callable[[], Floats]) -> Solid:
     """`levels_of_set` gives the z of every loop in the structure set; it is called only if it matters."""
+    loops = _without_specks(loops)
     z_mm, plane = planes_of(loops.z_mm)
     repeats = _repeats(loops, plane) if len(plane) > len(z_mm) else []
     repeated_at_mm = tuple(np.unique(z_mm[plane[repeats]]).tolist()) if repeats else ()
@@ -142,10 +170,11 @@ def solid_of(loops: Loops, levels_of_set: Callable[[], Floats]) -> Solid:
         keep = ~np.isin(np.arange(len(plane)), repeats)
         loops, plane = loops.only(keep), plane[keep]
 
-    gaps = z_mm[1:] - z_mm[:-1]
-    # Rounding may move each of two planes, so that gaps differ by twice as much.
-    if len(gaps) >= 2 and gaps.max() - gaps.min() <= min(2 * SAME_PLANE_MM, gaps.min() / 2):
-        faces = np.concatenate([[z_mm[0] - gaps.mean() / 2], z_mm[:-1] + gaps / 2, [z_mm[-1] + gaps.mean() / 2]])
+    if _is_even(z_mm):
+        gaps = z_mm[1:] - z_mm[:-1]
+        faces = np.concatenate(
+            [[z_mm[0] - gaps.mean() / 2], z_mm[:-1] + gaps / 2, [z_mm[-1] + gaps.mean() / 2]]
+        )
         return Solid(loops, plane, z_mm, faces[:-1], faces[1:], repeated_at_mm)
 
     levels = levels_of_set()

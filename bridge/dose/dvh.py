@@ -26,7 +26,9 @@ class Dvh:
     volume_fraction: Floats
     volume_cc: float | None
 
-    def __init__(self, dose_gy: ArrayLike, volume_fraction: ArrayLike, volume_cc: float | None = None) -> None:
+    def __init__(
+        self, dose_gy: ArrayLike, volume_fraction: ArrayLike, volume_cc: float | None = None
+    ) -> None:
         dose, fraction = np.asarray(dose_gy, dtype=float), np.asarray(volume_fraction, dtype=float)
         if dose.ndim != 1 or dose.shape != fraction.shape or dose.size < 2:
             raise InputError("A DVH needs two or more doses, and one volume for each.")

@@ -78,13 +78,18 @@ class Grid:
 
     @cached_property
     def edges_mm(self) -> list[tuple[float, float]]:
-        return [(1.5 * c[0] - 0.5 * c[1] - _EDGE_MM, 1.5 * c[-1] - 0.5 * c[-2] + _EDGE_MM) for c in self.centres_mm]
+        return [
+            (1.5 * c[0] - 0.5 * c[1] - _EDGE_MM, 1.5 * c[-1] - 0.5 * c[-2] + _EDGE_MM)
+            for c in self.centres_mm
+        ]
 
     def shares_voxels(self, other: Grid) -> bool:
         return (
             self.values.shape == other.values.shape
             and np.allclose(self.directions, other.directions, rtol=0, atol=_ALIGNED)
-            and all(np.abs(a - b).max() < _EDGE_MM for a, b in zip(self.centres_mm, other.centres_mm, strict=True))
+            and all(
+                np.abs(a - b).max() < _EDGE_MM for a, b in zip(self.centres_mm, other.centres_mm, strict=True)
+            )
         )
 
     def nodes(self, axis: int, low_mm: float, high_mm: float) -> Floats:
@@ -102,12 +107,19 @@ class Grid:
         """Dose and coverage on a lattice of z, y and x."""
         if not self.is_aligned:
             return self._oblique_on(axes_mm)
-        windows = [_window(centres, axis[0], axis[-1]) for centres, axis in zip(self.centres_mm, axes_mm, strict=True)]
-        dose = np.multiply(self.values[tuple(windows)], self.scale, dtype=np.float32, order="C", casting="unsafe")
+        windows = [
+            _window(centres, axis[0], axis[-1])
+            for centres, axis in zip(self.centres_mm, axes_mm, strict=True)
+        ]
+        dose = np.multiply(
+            self.values[tuple(windows)], self.scale, dtype=np.float32, order="C", casting="unsafe"
+        )
         for axis, window in enumerate(windows):
             if not np.array_equal(self.centres_mm[axis][window], axes_mm[axis]):
                 dose = _along(dose, axis, self.centres_mm[axis][window], axes_mm[axis])
-        inside = [(axis >= low) & (axis <= high) for axis, (low, high) in zip(axes_mm, self.edges_mm, strict=True)]
+        inside = [
+            (axis >= low) & (axis <= high) for axis, (low, high) in zip(axes_mm, self.edges_mm, strict=True)
+        ]
         if all(axis.all() for axis in inside):
             return dose, None
         return dose, reduce(np.multiply.outer, [axis.astype(np.float32) for axis in inside])
@@ -118,7 +130,9 @@ class Grid:
         dose, covered = (np.ones([len(axis) for axis in axes_mm], np.float32) for _ in range(2))
         for plane, z_mm in enumerate(axes_mm[0]):
             places = []
-            for (dx, dy, dz), centres, (low, high) in zip(self.directions, self.centres_mm, self.edges_mm, strict=True):
+            for (dx, dy, dz), centres, (low, high) in zip(
+                self.directions, self.centres_mm, self.edges_mm, strict=True
+            ):
                 along_mm = np.add.outer(axes_mm[1] * dy, axes_mm[2] * dx) + z_mm * dz
                 covered[plane] *= (along_mm >= low) & (along_mm <= high)
                 places.append(np.interp(along_mm, centres, np.arange(len(centres))))
@@ -149,7 +163,9 @@ class Dose:
             twin = next((held for held in self.grids if held.shares_voxels(grid)), None)
             if twin:
                 self.grids.remove(twin)
-                total = sum(np.multiply(g.values, g.scale, dtype=np.float32, casting="unsafe") for g in (twin, grid))
+                total = sum(
+                    np.multiply(g.values, g.scale, dtype=np.float32, casting="unsafe") for g in (twin, grid)
+                )
                 grid = Grid(np.asarray(total), 1.0, twin.directions, twin.centres_mm)
             self.grids.append(grid)
 
@@ -176,6 +192,8 @@ class Dose:
         if len(self.grids) == 1:
             return float(self.grids[0].values.max()) * self.grids[0].scale
         first = self.grids[0]
-        corners = np.stack(np.meshgrid(*first.edges_mm), axis=-1).reshape(-1, 3) @ np.linalg.inv(first.directions).T
+        corners = (
+            np.stack(np.meshgrid(*first.edges_mm), axis=-1).reshape(-1, 3) @ np.linalg.inv(first.directions).T
+        )
         patch = self.patch(corners.min(axis=0), corners.max(axis=0))
         return float((patch.dose_gy if patch.covered is None else patch.dose_gy * patch.covered).max())

@@ -45,7 +45,9 @@ def mean_over(values: Floats, patch: Patch, solid: Solid, tiles: Strips) -> floa
     cell, across = locate(patch.z_mm, z_mm)
     shares = np.zeros((len(solid.z_mm), len(patch.z_mm)), np.float32)
     share = depth_mm / solid.thickness_mm[slab]
-    np.add.at(shares, (np.tile(slab, 2), np.append(cell, cell + 1)), np.append(share * (1 - across), share * across))
+    np.add.at(
+        shares, (np.tile(slab, 2), np.append(cell, cell + 1)), np.append(share * (1 - across), share * across)
+    )
     rows = (shares @ values.reshape(len(values), -1)).reshape(-1, len(patch.x_mm))
 
     widths = patch.x_mm[1:] - patch.x_mm[:-1]
@@ -89,12 +91,17 @@ def boxes(patch: Patch, solid: Solid, tiles: Strips, size_mm: float) -> Iterator
     layers = np.bincount(slab, minlength=len(solid.z_mm))
     first_layer = layers.cumsum() - layers
     level, above = locate(patch.z_mm, layer_z_mm)
-    layer_share, layer_cells = layer_mm / solid.thickness_mm[slab], (layer_mm * per_z[level]).astype(np.float32)
+    layer_share, layer_cells = (
+        layer_mm / solid.thickness_mm[slab],
+        (layer_mm * per_z[level]).astype(np.float32),
+    )
     line, up = locate(patch.y_mm, tiles.y_mm)
     strip_cells = (tiles.height_mm * per_y[line]).astype(np.float32)
 
     dose, (_, lines, columns) = patch.dose_gy.ravel(), patch.dose_gy.shape
-    counts = (x_cuts.searchsorted(tiles.right_mm) - x_cuts.searchsorted(tiles.left_mm) + 1) * layers[tiles.plane]
+    counts = (x_cuts.searchsorted(tiles.right_mm) - x_cuts.searchsorted(tiles.left_mm) + 1) * layers[
+        tiles.plane
+    ]
     for batch in batches(counts, _BATCH):
         plane = tiles.plane[batch]
         strip, layer = expand(first_layer[plane], layers[plane])
@@ -110,7 +117,9 @@ def boxes(patch: Patch, solid: Solid, tiles: Strips, size_mm: float) -> Iterator
         starts = [dose[offset:].take(node) for offset in (0, columns, lines * columns, (lines + 1) * columns)]
         rises = [
             dose[offset + 1 :].take(node) - start
-            for offset, start in zip((0, columns, lines * columns, (lines + 1) * columns), starts, strict=True)
+            for offset, start in zip(
+                (0, columns, lines * columns, (lines + 1) * columns), starts, strict=True
+            )
         ]
         a, b, c, d = (start + rise * u for start, rise in zip(starts, rises, strict=True))
         low, high = _mix(a, b, v), _mix(c, d, v)
@@ -160,4 +169,6 @@ def histogram(parts: Iterable[Boxes], least_gy: float, most_gy: float, volume_cc
     edges_gy = (first + np.arange(len(below))) * width_gy
     within = (edges_gy > lowest) & (edges_gy < highest)
     fraction = np.minimum.accumulate(1 - below[within] / below[-1])
-    return Dvh(np.hstack([lowest, edges_gy[within], max(lowest, highest)]), np.hstack([1, fraction, 0]), volume_cc)
+    return Dvh(
+        np.hstack([lowest, edges_gy[within], max(lowest, highest)]), np.hstack([1, fraction, 0]), volume_cc
+    )

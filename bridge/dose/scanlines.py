@@ -34,15 +34,21 @@ def crossed(first: Indices, second: Indices) -> tuple[Indices, Indices]:
     first, second = first[edges], second[edges]
     counts = np.abs(second - first)
     if counts.sum() > MOST_CROSSINGS:
-        raise InputError(f"Its contours are too intricate: over {MOST_CROSSINGS:,} crossings of the dose grid.")
+        raise InputError(
+            f"Its contours are too intricate: over {MOST_CROSSINGS:,} crossings of the dose grid."
+        )
     run, line = expand(np.minimum(first, second), counts)
     return edges[run], line
 
 
-def at_crossing(along: Floats, next_along: Floats, across: Floats, next_across: Floats, edge: Indices, level: Floats) -> Floats:
+def at_crossing(
+    along: Floats, next_along: Floats, across: Floats, next_across: Floats, edge: Indices, level: Floats
+) -> Floats:
     """The `along` coordinate of edges, where their `across` coordinate has a given level."""
     start, start_across = along[edge], across[edge]
-    return start + (next_along[edge] - start) * ((level - start_across) / (next_across[edge] - start_across)).clip(0, 1)
+    return start + (next_along[edge] - start) * (
+        (level - start_across) / (next_across[edge] - start_across)
+    ).clip(0, 1)
 
 
 def in_order(line: Indices, place_mm: Floats) -> Indices:
@@ -68,7 +74,9 @@ def strips(solid: Solid, lines_mm: Floats) -> Strips:
     flat = flat[np.abs(next_y[flat] - loops.y_mm[flat]) < run_mm[flat] / 2]
     flat_offsets = offsets[solid.plane_of_vertex[flat]]
     ends = (loops.boxes_mm[1::2] + offsets[solid.plane_of_loop]).ravel()
-    cuts = np.concatenate([np.add.outer(offsets, lines_mm).ravel(), ends, keys[flat], next_y[flat] + flat_offsets])
+    cuts = np.concatenate(
+        [np.add.outer(offsets, lines_mm).ravel(), ends, keys[flat], next_y[flat] + flat_offsets]
+    )
     cuts.sort()
     heights = cuts[1:] - cuts[:-1]
     is_band = heights > 1e-7

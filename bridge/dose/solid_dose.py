@@ -49,7 +49,9 @@ class SolidDose(StructureDose):
                 volume_cc=self.volume_cc,
             )
         if outside > 5e-4:
-            self.warnings += (f"{outside:.1%} of {name} lies outside the dose grid, and takes the nearest dose.",)
+            self.warnings += (
+                f"{outside:.1%} of {name} lies outside the dose grid, and takes the nearest dose.",
+            )
         if solid.repeated_at_mm:
             levels = ", ".join(f"{z_mm:g}" for z_mm in solid.repeated_at_mm[:5])
             more = " and further planes" if len(solid.repeated_at_mm) > 5 else ""
@@ -69,7 +71,9 @@ class SolidDose(StructureDose):
 
     def _boxes(self) -> Iterator[Boxes]:
         strip_mm = float(self._tiles.height_mm.max())
-        return boxes(self._patch, self._solid, self._tiles, (self.volume_cc * 1000 / _BOXES / strip_mm) ** 0.5)
+        return boxes(
+            self._patch, self._solid, self._tiles, (self.volume_cc * 1000 / _BOXES / strip_mm) ** 0.5
+        )
 
     @cached_property
     def dvh(self) -> Dvh:

@@ -18,7 +18,9 @@ _BATCH = 1 << 15
 class _Points:
     """Points on a solid's planes, placed once in the patch's cells."""
 
-    def __init__(self, patch: Patch, plane: Indices, x: tuple[Indices, Floats], y: tuple[Indices, Floats]) -> None:
+    def __init__(
+        self, patch: Patch, plane: Indices, x: tuple[Indices, Floats], y: tuple[Indices, Floats]
+    ) -> None:
         self._columns = len(patch.x_mm)
         self._node = (plane * len(patch.y_mm) + y[0]) * self._columns + x[0]
         self._u, self._v = x[1], y[1]
@@ -63,7 +65,9 @@ class Extremes:
         self._runs = runs[runs[:, 1] > runs[:, 0]].ravel()
 
     def _inside(self, planes_gy: Floats, end: np.ufunc) -> Floats:
-        return end.reduceat(planes_gy.ravel(), self._runs)[::2] if len(self._runs) else np.empty(0, np.float32)
+        return (
+            end.reduceat(planes_gy.ravel(), self._runs)[::2] if len(self._runs) else np.empty(0, np.float32)
+        )
 
     def overall_gy(self) -> tuple[float, float]:
         """Along z the dose is linear between the grid's planes, so those and the slabs' faces suffice."""
@@ -71,7 +75,9 @@ class Extremes:
         first = patch.z_mm.searchsorted(solid.bottom_mm, "right") - 1
         least, most = np.inf, -np.inf
         for step in range(int((patch.z_mm.searchsorted(solid.top_mm) - first).max()) + 1):
-            planes_gy = patch.planes(patch.z_mm.take(first + step, mode="clip").clip(solid.bottom_mm, solid.top_mm))
+            planes_gy = patch.planes(
+                patch.z_mm.take(first + step, mode="clip").clip(solid.bottom_mm, solid.top_mm)
+            )
             outline_gy = self._outline.dose_gy(planes_gy)
             least = self._inside(planes_gy, np.minimum).min(initial=min(least, outline_gy.min()))
             most = self._inside(planes_gy, np.maximum).max(initial=max(most, outline_gy.max()))
@@ -89,7 +95,9 @@ def ray_angles() -> Floats:
     return (np.arange(RAYS) + 0.5) * (2 * np.pi / RAYS)
 
 
-def dose_map(patch: Patch, solid: Solid, planes_gy: Floats, centre_x_mm: Floats, centre_y_mm: Floats) -> DoseMap:
+def dose_map(
+    patch: Patch, solid: Solid, planes_gy: Floats, centre_x_mm: Floats, centre_y_mm: Floats
+) -> DoseMap:
     """The highest dose along rays from each plane's centroid, within the organ."""
     loops, plane = solid.loops, solid.plane_of_vertex
     angle = ray_angles()

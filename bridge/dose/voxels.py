@@ -105,7 +105,9 @@ def voxel_doses(
         if mask.dtype != bool and not ((mask >= 0) & (mask <= 1)).all():
             raise InputError(f"The mask {name} must be boolean, or hold each voxel's share from 0 to 1.")
         if mask.any():
-            doses[name] = VoxelDose(dose[signs].transpose(order), mask[signs].transpose(order), spacing[order])
+            doses[name] = VoxelDose(
+                dose[signs].transpose(order), mask[signs].transpose(order), spacing[order]
+            )
         else:
             doses[name] = f"The mask {name} is empty."
     return doses, float(dose.max())

@@ -49,13 +49,17 @@ class CovariateSpec:
         if self.values is None:
             if self.low <= number <= self.high:
                 return int(number) if number.is_integer() else number
-            raise InputError(f"{self.key} cannot be {given!r}. Give a number from {self.low:g} to {self.high:g}.")
+            raise InputError(
+                f"{self.key} cannot be {given!r}. Give a number from {self.low:g} to {self.high:g}."
+            )
         for value in self.values:
             if word == plain_word(value) or number == value:
                 return value
         meant = self.spellings.get(word, _YES_NO.get(word) if set(self.values) == {"yes", "no"} else None)
         if meant is None:
-            raise InputError(f"{self.key} cannot be {given!r}. Give one of: {', '.join(map(str, self.values))}.")
+            raise InputError(
+                f"{self.key} cannot be {given!r}. Give one of: {', '.join(map(str, self.values))}."
+            )
         return meant
 
 
@@ -119,4 +123,6 @@ def scenarios(known: Mapping[str, Value], choices: Mapping[str, Sequence[Value]]
     """A column for each covariate and a row for each combination of the choices, which override `known`."""
     rows = list(itertools.product(*choices.values()))
     columns = {key: np.full(len(rows), value) for key, value in known.items()}
-    return columns | {key: np.array(column) for key, column in zip(choices, zip(*rows, strict=True), strict=True)}
+    return columns | {
+        key: np.array(column) for key, column in zip(choices, zip(*rows, strict=True), strict=True)
+    }

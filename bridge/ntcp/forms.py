@@ -130,7 +130,10 @@ class Logistic(Formula):
     def _term(self, term: Term, x: Floats, clinical: Columns) -> tuple[Any, Floats, Any]:
         """A term's input, its part of the score, and the slope of that part."""
         given = x[:, self._columns[term.metric]] if term.metric else clinical[str(term.covariate)]
-        value = given if term.any_of is None else sum(given == choice for choice in set(term.any_of))
+        value = given
+        if term.any_of is not None:
+            value = np.logical_or.reduce([given == choice for choice in term.any_of])
+            given = np.where(value, "yes", "no")
         slope = weight = self._coefficient(term.coefficient, clinical) / term.sd
         if term.transform == "sqrt":
             slope = weight / (2 * np.sqrt(np.maximum(value, _ROOT_FLOOR)))

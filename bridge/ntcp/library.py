@@ -50,5 +50,7 @@ def load_library(paths: Iterable[Path] = ()) -> dict[str, Model]:
             for other in library.values():
                 for key in model.own_covariates.keys() & other.own_covariates.keys():
                     if model.own_covariates[key] != other.own_covariates[key]:
-                        raise InputError(f"{other.id} declares the covariate {key} differently. Rename it.", file)
+                        raise InputError(
+                            f"{other.id} declares the covariate {key} differently. Rename it.", file
+                        )
     return library

@@ -66,8 +66,7 @@ def match_organs(case: Case, chosen: Mapping[str, str], settings: Settings) -> d
             organs[organ] = _usable(case, organ, "chosen", picked, by_name=names)
         else:
             organs[organ] = OrganResult(
-                reason=f"No structure is named {chosen[organ]!r}, which was chosen as the {_words(organ)}. "
-                f"There are: {', '.join(typed_names)}."
+                reason=f"The chosen {_words(organ)} is absent. {case.absence_of(chosen[organ])}"
             )
     return organs | _on_wrong_side(case, organs)
 
@@ -77,13 +76,15 @@ def _words(organ: str) -> str:
 
 
 def _usable(case: Case, organ: str, how: How, names: list[str], by_name: list[str]) -> OrganResult:
-    remedy = f"--organ {organ}=NAME"
+    remedy = f"on the case page, or with --organ {organ}=NAME"
     if not names:
-        return OrganResult(reason=f"No {_words(organ)} was found. Contour it, or name its structure: {remedy}.")
+        return OrganResult(
+            reason=f"No {_words(organ)} was found. Contour it, or choose its structure {remedy}."
+        )
     found = OrganResult(tuple(names), how)
     if len(names) > 1:
         listed = " and ".join(map(repr, names))
-        return replace(found, reason=f"{listed} could each be the {_words(organ)}. Choose one: {remedy}.")
+        return replace(found, reason=f"{listed} could each be the {_words(organ)}. Choose one {remedy}.")
     (name,) = names
     try:
         dose = case.structure(name)
@@ -93,7 +94,9 @@ def _usable(case: Case, organ: str, how: How, names: list[str], by_name: list[st
     warnings = list(dose.warnings)
     low_cc, high_cc = PLAUSIBLE_CC[organ]
     if how == "stand_in":
-        warnings.append(f"{name} stands in for the {_words(organ)}, as the settings allow. It is another organ.")
+        warnings.append(
+            f"{name} stands in for the {_words(organ)}, as the settings allow. It is another organ."
+        )
         return replace(found, dose=dose, warnings=tuple(warnings))
     if name not in by_name:
         warnings.append(f"{name} was chosen as the {_words(organ)}; its name does not say so.")
@@ -121,7 +124,10 @@ def _on_wrong_side(case: Case, organs: Mapping[str, OrganResult]) -> dict[str, O
             continue
         is_left = key.endswith("_l")
         other_key = key[:-1] + ("r" if is_left else "l")
-        reference_x_mm, reference = case.structures.midline_x_mm(centroid[2]), "the centre of the body outline"
+        reference_x_mm, reference = (
+            case.structures.midline_x_mm(centroid[2]),
+            "the centre of the body outline",
+        )
         if reference_x_mm is None and (other := centroids.get(other_key)):
             reference_x_mm, reference = other[0], str(organs[other_key].roi)
         wrong_mm = 0 if reference_x_mm is None else (reference_x_mm - centroid[0]) * (1 if is_left else -1)

@@ -199,7 +199,10 @@ class Model(Strict):
         for key in self.covariates:
             if key not in clinical or key in spanned:
                 spec, rule = self.specs[key], self.range.covariates.get(key, CovariateRule())
-                ends = (spec.low if rule.min is None else rule.min, spec.high if rule.max is None else rule.max)
+                ends = (
+                    spec.low if rule.min is None else rule.min,
+                    spec.high if rule.max is None else rule.max,
+                )
                 found[key] = tuple(filter(rule.allows, spec.values or ())) or rule.span or ends
         return found
 
@@ -212,7 +215,10 @@ class Model(Strict):
         count = max([len(table), *map(len, columns.values())])
         return (
             table if len(table) == count else table.repeat(count, axis=0),
-            {key: column if len(column) == count else column.repeat(count) for key, column in columns.items()},
+            {
+                key: column if len(column) == count else column.repeat(count)
+                for key, column in columns.items()
+            },
         )
 
     def predict(self, x: ArrayLike, clinical: Mapping[str, Any]) -> Prediction:
@@ -230,4 +236,6 @@ class Model(Strict):
         if gradient is None:
             return Prediction(ntcp, uncalibrated, logit, None, None)
         logit_gradient = gradient * slope[:, None]
-        return Prediction(ntcp, uncalibrated, logit, logit_gradient * (ntcp * (1 - ntcp))[:, None], logit_gradient)
+        return Prediction(
+            ntcp, uncalibrated, logit, logit_gradient * (ntcp * (1 - ntcp))[:, None], logit_gradient
+        )

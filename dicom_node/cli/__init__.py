@@ -1,5 +1,8 @@
 """The `ntcp-bridge` command: the library's commands and the node's, each imported only when run."""
 
+import io
+import os
+import sys
 from importlib import import_module
 from typing import Any
 
@@ -47,3 +50,8 @@ def main() -> None:
 
     Decision support for research and local validation; not a cleared medical device.
     """
+    # Plugins that other packages install, such as telemetry, have no business with patient data.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
+    # Redirected output on Windows has a code page that lacks most scripts.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")

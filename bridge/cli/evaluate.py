@@ -1,0 +1,129 @@
+"""`ntcp-bridge evaluate`."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from collections import defaultdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from bridge.cli.common import (
+    FOLDER,
+    case_options,
+    clinical_options,
+    clinical_source,
+    finish,
+    given_cases,
+    json_option,
+    read_settings,
+    settings_option,
+)
+from bridge.cli.terminal import number, say, show_identity, show_table
+from bridge.errors import InputError, Problem
+from bridge.report.wording import DISCLAIMER, WHOLE_COURSE, Entry, covariate_text, percent, risk_text
+
+if TYPE_CHECKING:
+    from bridge.case import Case
+
+
+@click.command()
+@case_options
+@clinical_options
+@settings_option
+@click.option("--out", type=FOLDER, help="Write each plan's JSON, PDF and DICOM reports to a folder in here.")
+@json_option
+def command(
+    given: dict[str, str],
+    clinical_file: Path | None,
+    organs: dict[str, str],
+    settings_file: Path | None,
+    out: Path | None,
+    as_json: bool,
+    **source: Any,
+) -> None:
+    """Dose metrics, NTCP and reports for each plan under PATH, a file or a folder."""
+    from bridge.evaluation import evaluate
+
+    settings = read_settings(settings_file)
+    supply = clinical_source(given, clinical_file, settings)
+    entries: list[dict[str, Any]] = []
+    problems: list[Problem] = []
+    for case in given_cases(problems, **source):
+        try:
+            result = evaluate(*supply(case), organs=organs, settings=settings)
+        except InputError as error:
+            problems.append(error.problem)
+            continue
+        entry = result.to_dict()
+        if out:
+            from bridge.report.bundle import build_reports
+
+            folder = out / _folder_name(case)
+            build_reports(result).write(folder)
+            entry["report_folder"] = str(folder)
+        entries.append(entry)
+        if not as_json:
+            show_result(entry)
+    finish({"cases": entries}, problems)
+
+
+def _folder_name(case: Case) -> str:
+    """Readable and safe on any system. Another plan or dose never gets the same one."""
+    readable = (
+        re.sub(r"[^A-Za-z0-9]+", "-", text).strip("-")[:32] for text in (case.patient.id, case.plan_label)
+    )
+    identity = [
+        case.patient.id,
+        case.plan_label,
+        *(s.sop_instance_uid or Path(s.name).resolve() for s in case.sources),
+    ]
+    return "_".join(filter(None, [*readable, hashlib.sha256(repr(identity).encode()).hexdigest()[:10]]))
+
+
+def show_result(entry: Entry) -> None:
+    from bridge.ntcp.organs import ORGANS
+
+    show_identity(entry)
+    models = entry["models"]
+    show_table(
+        ["Model", "Endpoint", "NTCP"], [[key, m["title"], risk_text(m)] for key, m in models.items()], "llr"
+    )
+    remarks = defaultdict(list)
+    for key, model in models.items():
+        extrapolated = model["ntcp_extrapolated"] and f"Extrapolated: {percent(model['ntcp_extrapolated'])}."
+        # The table of organs gives their own reasons, once each.
+        reason = model["reason"] or ""
+        for organ in entry["organs"].values():
+            reason = reason.replace(organ["reason"] or "\0", "").strip()
+        for remark in filter(None, [reason, extrapolated, *model["notes"]]):
+            remarks[remark].append(key)
+    for remark, keys in remarks.items():
+        say(f"{'All models' if len(keys) == len(models) else ', '.join(keys)}: {remark}")
+    if triage := entry["triage"]:
+        say(
+            f"Feeding-tube risk against the threshold of {100 * triage['threshold']:g}%: {triage['verdict']}."
+        )
+    say()
+
+    rows = []
+    for key, organ in entry["organs"].items():
+        values = entry["structures"].get(organ["roi"], {})
+        rows.append(
+            [ORGANS[key], organ["roi"] or "-", *(number(values.get(m)) for m in ("Volume[cc]", "Mean[Gy]"))]
+        )
+    show_table(["Organ", "Structure", "Volume[cc]", "Mean[Gy]"], rows, "llrr")
+    for reason in filter(None, (organ["reason"] for organ in entry["organs"].values())):
+        say(reason)
+    say()
+
+    if covariates := entry["covariates"]:
+        rows = [[key, covariate_text(c["value"]), c["origin"]] for key, c in covariates.items()]
+        show_table(["Covariate", "Value", "From"], rows)
+        say()
+    if "report_folder" in entry:
+        say(f"Reports: {entry['report_folder']}")
+    say(f"{WHOLE_COURSE} {DISCLAIMER}")
+    say()

@@ -1,0 +1,83 @@
+"""`ntcp-bridge metrics`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from bridge.cli.common import case_options, finish, given_cases, json_option
+from bridge.cli.terminal import number, say, show_identity, show_table
+from bridge.errors import InputError, Problem
+
+if TYPE_CHECKING:
+    from bridge.case import Case
+
+
+def _metric_names(_: click.Context, __: click.Parameter, typed: Sequence[str]) -> Sequence[str]:
+    from bridge.dose.metric import SUMMARY_NAMES, Metric
+
+    try:
+        return list(dict.fromkeys(Metric.parse(name).name for name in typed)) or SUMMARY_NAMES
+    except InputError as error:
+        raise click.BadParameter(error.message) from error
+
+
+@click.command()
+@case_options
+@click.option("--roi", "rois", multiple=True, metavar="NAME", help="A structure; by default all.")
+@click.option(
+    "--metric",
+    "metrics",
+    multiple=True,
+    callback=_metric_names,
+    metavar="NAME",
+    help="Such as D95%[Gy], D0.03cc[Gy] or V20Gy[%]; by default Volume[cc], Mean[Gy], Min[Gy] and Max[Gy].",
+)
+@json_option
+def command(rois: Sequence[str], metrics: Sequence[str], as_json: bool, **source: Any) -> None:
+    """Dose metrics for any structures of each plan under PATH, a file or a folder."""
+    from bridge.measurement import describe
+
+    entries: list[dict[str, Any]] = []
+    problems: list[Problem] = []
+    for case in given_cases(problems, **source):
+        structures = _measured(case, _wanted(case, rois, problems), metrics, per_fraction=as_json)
+        warnings = [*case.warnings, *filter(None, [case.dose_doubt])]
+        entries.append(describe(case) | {"structures": structures, "warnings": warnings})
+        if not as_json:
+            _show(entries[-1], metrics)
+    finish({"cases": entries}, problems)
+
+
+def _wanted(case: Case, rois: Sequence[str], problems: list[Problem]) -> Sequence[str]:
+    for roi in rois:
+        if not case.named(roi):
+            problems.append(Problem(case.sources[0].name, case.absence_of(roi)))
+    return [name for roi in rois for name in case.named(roi)] if rois else case.structure_names
+
+
+def _measured(case: Case, names: Sequence[str], metrics: Sequence[str], per_fraction: bool) -> dict[str, Any]:
+    from bridge.measurement import measure
+    from bridge.ntcp.matching import MUCOSA
+    from bridge.ntcp.organs import organ_of
+
+    structures = {}
+    for name in names:
+        structures[name] = measure(
+            case, name, metrics, per_fraction=per_fraction and organ_of(name) == MUCOSA
+        )
+        case.structures.forget(name)
+    return structures
+
+
+def _show(entry: dict[str, Any], metrics: Sequence[str]) -> None:
+    show_identity(entry)
+    structures = entry["structures"]
+    rows = [[name, *(number(values[metric]) for metric in metrics)] for name, values in structures.items()]
+    show_table(["Structure", *metrics], rows, "l" + "r" * len(metrics))
+    for name, values in structures.items():
+        for remark in filter(None, [values.get("reason"), *values.get("warnings", [])]):
+            say(remark if name in remark else f"{name}: {remark}")
+    say()
