@@ -17,6 +17,7 @@ from pydantic import Field, model_validator
 from bridge.dose.dvh import Floats
 from bridge.errors import InputError
 from bridge.ntcp.covariates import COVARIATES, Columns, CovariateSpec, Value
+from bridge.ntcp.fitted_forms import Forest, Lateral, Network, Spline
 from bridge.ntcp.forms import Feature, FeatureName, Formula, Lkb, Logistic
 from bridge.toml_file import Strict
 
@@ -127,7 +128,7 @@ class Model(Strict):
         default_factory=dict
     )
     range: Range
-    formula: Annotated[Logistic | Lkb, Field(discriminator="form")]
+    formula: Annotated[Logistic | Lkb | Spline | Network | Lateral | Forest, Field(discriminator="form")]
     recalibration: tuple[Recalibration, ...] = ()
 
     @model_validator(mode="after")
