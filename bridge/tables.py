@@ -6,10 +6,12 @@ import csv
 import io
 import math
 import re
+import shutil
+import tempfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
@@ -207,31 +209,34 @@ def _cell(value: object) -> str:
     return f"'{text}" if text.startswith(_FORMULA_STARTS) else text
 
 
-def table_bytes(rows: Iterable[Mapping[str, object]], columns: Sequence[str] | None = None) -> bytes:
-    """CSV in which no text can run as a formula. The columns default to every key, in order of appearance."""
-    rows = list(rows)
-    if columns is None:
-        columns = list(dict.fromkeys(key for row in rows for key in row))
-    out = io.StringIO()
-    writer = csv.writer(out)
-    writer.writerow(map(_cell, columns))
-    writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
-    text = out.getvalue()
-    # Excel needs the byte-order mark for anything but ASCII; scripts are better off without it.
-    return text.encode("ascii" if text.isascii() else "utf-8-sig", errors="replace")
-
-
 def write_table(
     path: str | Path, rows: Iterable[Mapping[str, object]], columns: Sequence[str] | None = None
 ) -> None:
-    """Write `table_bytes`, replacing the file whole or not at all."""
+    """Write CSV in which no text can run as a formula, replacing the file whole or not at all.
+
+    With `columns` the rows are streamed. Without, the columns are every key, in order of appearance.
+    """
+    if columns is None:
+        rows = list(rows)
+        columns = list(dict.fromkeys(key for row in rows for key in row))
+    lines = chain([columns], ([row.get(column) for column in columns] for row in rows))
     partial = Path(f"{path}.partial")
     try:
-        partial.write_bytes(table_bytes(rows, columns))
+        with tempfile.TemporaryFile(
+            "w+", encoding="utf-8", errors="replace", newline="", dir=partial.parent
+        ) as body:
+            writer, is_ascii = csv.writer(body), True
+            for line in lines:
+                cells = list(map(_cell, line))
+                is_ascii = is_ascii and all(map(str.isascii, cells))
+                writer.writerow(cells)
+            body.seek(0)
+            # Excel needs the byte-order mark for anything but ASCII; scripts are better off without it.
+            with partial.open("w", encoding="ascii" if is_ascii else "utf-8-sig", newline="") as out:
+                shutil.copyfileobj(body, out)
         partial.replace(path)
     except OSError as error:
         partial.unlink(missing_ok=True)
         raise InputError(
-            f"The table cannot be written: {error.strerror}. Check its folder, and close it elsewhere.",
-            path,
+            f"The table cannot be written: {error.strerror}. Check its folder, and close it elsewhere.", path
         ) from error

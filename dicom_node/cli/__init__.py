@@ -16,6 +16,8 @@ from bridge.errors import InputError
 COMMANDS = {
     "evaluate": ("bridge.cli.evaluate", "Dose metrics, NTCP and reports for each plan found."),
     "metrics": ("bridge.cli.metrics", "Dose metrics for any structures."),
+    "compare": ("bridge.cli.compare", "Delta NTCP between plans of one patient."),
+    "escalate": ("bridge.cli.escalate", "How far a plan can be scaled within NTCP limits."),
     "phantom": ("bridge.cli.phantom", "Write a synthetic head-and-neck export."),
     "credential": ("dicom_node.web.command", "Make an account or a token for the web pages and API."),
 }

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from bridge.errors import InputError
 from bridge.ntcp.clinical_table import ClinicalTable
-from bridge.tables import parse_table, read_table, table_bytes, write_table
+from bridge.tables import read_table, write_table
 
 
 @pytest.fixture
@@ -143,7 +143,8 @@ def test_a_table_that_cannot_be_written_is_named(tmp_path):
         max_size=5,
     )
 )
-def test_what_is_written_reads_back_unchanged(rows):
-    text = table_bytes({"id": name, "x": number} for name, number in rows).decode("utf-8-sig")
-    table = parse_table(text, "table", lambda cells: "id" in cells)
+def test_what_is_written_reads_back_unchanged(tmp_path_factory, rows):
+    path = tmp_path_factory.getbasetemp() / "round-trip.csv"
+    write_table(path, ({"id": name, "x": number} for name, number in rows), ["id", "x"])
+    table = read_table(path, "id")
     assert list(zip(table.texts("id"), table.numbers("x"), strict=True)) == rows

@@ -1,0 +1,98 @@
+"""`ntcp-bridge compare`."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from bridge.cli.common import (
+    FOLDER,
+    clinical_options,
+    clinical_source,
+    finish,
+    fractions_option,
+    given_cases,
+    json_option,
+    read_settings,
+    settings_option,
+)
+from bridge.errors import InputError, Problem, json_document
+
+if TYPE_CHECKING:
+    from bridge.case import Case
+
+_PATH = click.Path(exists=True, path_type=Path)
+
+
+def _reference(cases: list[Case], label: str | None, path: Path) -> Case:
+    found = [case for case in cases if label in (None, case.plan_label)]
+    if len(found) != 1:
+        labels = ", ".join(repr(case.plan_label) for case in cases)
+        raise InputError(
+            f"The reference must be one plan, and this holds: {labels}. Choose one with --reference-plan LABEL, "
+            "or give it a folder of its own.",
+            path,
+        )
+    return found[0]
+
+
+@click.command()
+@click.argument("reference", type=_PATH)
+@click.argument("others", nargs=-1, type=_PATH, metavar="OTHER...")
+@click.option("--reference-plan", metavar="LABEL", help="The reference, where REFERENCE holds several plans.")
+@fractions_option
+@click.option("--sum", "sum_plans", is_flag=True, help="Add the plans under each path up into one course.")
+@clinical_options
+@settings_option
+@click.option("--out", type=FOLDER, help="Write comparison.pdf and comparison.json here.")
+@json_option
+def command(
+    reference: Path,
+    others: tuple[Path, ...],
+    reference_plan: str | None,
+    fractions: int | None,
+    sum_plans: bool,
+    given: dict[str, str],
+    clinical_file: Path | None,
+    organs: dict[str, str],
+    settings_file: Path | None,
+    out: Path | None,
+    as_json: bool,
+) -> None:
+    """Delta NTCP of every plan under OTHER against the one under REFERENCE.
+
+    With --reference-plan and no OTHER, the remaining plans under REFERENCE are compared.
+    """
+    if not others and reference_plan is None:
+        raise click.UsageError("Give the plans to compare with the reference, or --reference-plan.")
+    from bridge.decisions.compare import compare
+
+    settings = read_settings(settings_file)
+    supply = clinical_source(given, clinical_file, settings)
+    problems: list[Problem] = []
+    beside, *elsewhere = (
+        list(given_cases(problems, [path], None, None, fractions, sum_plans)) for path in (reference, *others)
+    )
+    if not beside or (others and not any(elsewhere)):
+        finish({"cases": [], "comparisons": []}, problems)
+    chosen = _reference(beside, reference_plan, reference)
+    rest = [case for cases in elsewhere for case in cases] or [case for case in beside if case is not chosen]
+    first, covariates = supply(chosen)
+    comparison = compare(first, rest, covariates, organs=organs, settings=settings)
+
+    if out:
+        from bridge.report.comparison import comparison_pdf
+
+        document = json_document(comparison.to_dict(curves=True), problems)
+        out.mkdir(parents=True, exist_ok=True)
+        (out / "comparison.pdf").write_bytes(comparison_pdf(comparison))
+        (out / "comparison.json").write_text(json.dumps(document, indent=1), encoding="utf-8")
+    if not as_json:
+        from bridge.cli.show_blocks import show_decision
+        from bridge.report.comparison import comparison_blocks
+
+        show_decision(first.patient, comparison_blocks(comparison), out)
+    finish(comparison.to_dict(), problems)

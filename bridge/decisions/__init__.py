@@ -1,0 +1,1 @@
+"""Decisions from NTCP: which plan, which modality, how much dose."""

@@ -1,0 +1,217 @@
+"""Delta NTCP between plans of one patient, with what the gain costs in coverage."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from bridge.case import Case
+from bridge.decisions.deltas import Delta, delta
+from bridge.decisions.protons import ProtonSelection, proton_selection
+from bridge.dose.structure_dose import StructureDose, Unusable
+from bridge.errors import InputError
+from bridge.evaluation import evaluate
+from bridge.measurement import measure
+from bridge.ntcp.covariates import Value
+from bridge.result import Result
+from bridge.settings import Settings
+
+COVERAGE = ("D98%[Gy]", "D95%[Gy]")
+NOTABLE_GY = 1.0
+# Planning systems print volumes to 0.1 cc, and sample the same contour anew for each dose grid.
+_SAME_VOLUME = {"rel_tol": 0.01, "abs_tol": 0.15}
+_SAME_PLACE_MM = 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """A plan's risks, and its dose to each target by metric."""
+
+    result: Result
+    targets: dict[str, dict[str, Any]]
+
+    @classmethod
+    def of(cls, result: Result) -> Plan:
+        case, metrics = result.case, (*COVERAGE, "Mean[Gy]", "D2%[Gy]")
+        return cls(result, {name: measure(case, name, metrics) for name in case.target_names})
+
+    @property
+    def case(self) -> Case:
+        return self.result.case
+
+    def to_dict(self, curves: bool = False) -> dict[str, Any]:
+        return self.result.to_dict(curves) | {"targets": self.targets, "peak_gy": self.case.peak_gy}
+
+
+@dataclass(frozen=True, eq=False)
+class Difference:
+    """One plan against the reference. `coverage_gy` is the change in each target that both plans have."""
+
+    plan: Plan
+    models: dict[str, Delta]
+    protons: ProtonSelection
+    coverage_gy: dict[str, dict[str, float]]
+    peak_gy: float
+    contours_differ: bool
+    warnings: tuple[str, ...]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "plan_label": self.plan.case.plan_label,
+            "models": {model_id: change.to_dict() for model_id, change in self.models.items()},
+            "proton_selection": self.protons.to_dict(),
+            "delta_targets": self.coverage_gy,
+            "delta_peak_gy": self.peak_gy,
+            "contours_differ": self.contours_differ,
+            "warnings": list(self.warnings),
+        }
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    reference: Plan
+    differences: tuple[Difference, ...]
+
+    @property
+    def plans(self) -> list[Plan]:
+        return [self.reference, *(difference.plan for difference in self.differences)]
+
+    def to_dict(self, curves: bool = False) -> dict[str, Any]:
+        """`cases` starts with the reference, so `comparisons[i]` is about `cases[i + 1]`."""
+        return {
+            "cases": [plan.to_dict(curves) for plan in self.plans],
+            "comparisons": [difference.to_dict() for difference in self.differences],
+        }
+
+
+def compare(
+    reference: Case,
+    others: Sequence[Case],
+    clinical: Mapping[str, object] | None = None,
+    *,
+    organs: Mapping[str, str] | Sequence[Mapping[str, str]] | None = None,
+    settings: Settings | None = None,
+) -> Comparison:
+    """Each other plan minus the reference. `organs` is for all plans, or one for each, the reference first."""
+    if not others:
+        raise InputError("There is no plan to compare with the reference. Give at least one other.")
+    cases = [reference, *others]
+    _refuse_other_patients(cases)
+    chosen = organs if isinstance(organs, Sequence) else [organs or {}] * len(cases)
+    results = [evaluate(c, clinical, organs=o, settings=settings) for c, o in zip(cases, chosen, strict=True)]
+    # A birthday between two plans, or a DVH file without sex and age, is no difference between plans.
+    shared = {key: value for result in reversed(results) for key, value in result.covariates.items()}
+    first, *rest = (
+        Plan.of(r if r.covariates == shared else evaluate(r.case, shared, organs=o, settings=settings))
+        for r, o in zip(results, chosen, strict=True)
+    )
+    known = {key: covariate.value for key, covariate in shared.items()}
+    return Comparison(first, tuple(_difference(first, plan, known) for plan in rest))
+
+
+def _refuse_other_patients(cases: Sequence[Case]) -> None:
+    for what, values in (
+        ("IDs", [case.patient.id for case in cases]),
+        ("birth dates", [case.patient.birth_date for case in cases]),
+    ):
+        stated = [value for value in dict.fromkeys(values) if value]
+        if len(stated) > 1:
+            raise InputError(
+                f"The plans are of different patients, with the {what} {' and '.join(stated)}. "
+                "Compare the plans of one patient."
+            )
+
+
+def _difference(reference: Plan, other: Plan, known: Mapping[str, Value]) -> Difference:
+    before, after = reference.case, other.case
+    coverage_gy = {
+        name: {metric: other.targets[name][metric] - doses[metric] for metric in COVERAGE}
+        for name, doses in reference.targets.items()
+        if None not in (doses[COVERAGE[0]], other.targets.get(name, {}).get(COVERAGE[0]))
+    }
+    peak_gy = after.peak_gy - before.peak_gy
+    contours = _contour_warning(reference, other)
+    warnings = [*_coverage_warnings(reference, coverage_gy), *filter(None, [contours])]
+    if peak_gy > NOTABLE_GY:
+        warnings.append(f"The maximum dose is {peak_gy:.1f} Gy higher.")
+    if before.fractions != after.fractions and before.fractions and after.fractions:
+        warnings.append(f"It has {after.fractions} fractions, and the reference {before.fractions}.")
+    if (
+        before.prescription_gy
+        and after.prescription_gy
+        and abs(before.prescription_gy - after.prescription_gy) > 0.05
+    ):
+        warnings.append(
+            f"It prescribes {after.prescription_gy:g} Gy, the reference {before.prescription_gy:g}."
+        )
+    if not (before.patient.id and after.patient.id):
+        warnings.append("A patient ID is missing, so nothing shows that both plans are of one patient.")
+    return Difference(
+        other,
+        {
+            key: delta(result, other.result.models[key], known)
+            for key, result in reference.result.models.items()
+        },
+        proton_selection(reference.result, other.result, known),
+        coverage_gy,
+        peak_gy,
+        contours is not None,
+        tuple(warnings),
+    )
+
+
+def _listed(items: Sequence[str], most: int = 3) -> str:
+    return ", ".join(items[:most]) + (f" and {len(items) - most} more" if len(items) > most else "")
+
+
+def _coverage_warnings(reference: Plan, coverage_gy: Mapping[str, Mapping[str, float]]) -> list[str]:
+    if not coverage_gy:
+        return ["Target coverage was not compared: the plans have no usable target of the same name."]
+    warnings = []
+    changes = sorted((min(change.values()), name) for name, change in coverage_gy.items())
+    if lost := [f"{name} by {-change_gy:.1f} Gy" for change_gy, name in changes if change_gy < -NOTABLE_GY]:
+        warnings.append(f"Target coverage is lower: {_listed(lost)}.")
+    usable = (name for name, doses in reference.targets.items() if doses[COVERAGE[0]] is not None)
+    if absent := [name for name in usable if name not in coverage_gy]:
+        warnings.append(f"Coverage was not compared for {_listed(absent)}: absent or unusable in this plan.")
+    return warnings
+
+
+def usable_dose(case: Case, name: str) -> StructureDose | None:
+    try:
+        return case.structure(name)
+    except Unusable:
+        return None
+
+
+def _same_contour(one: StructureDose, other: StructureDose) -> bool:
+    if (
+        one.centroid_mm
+        and other.centroid_mm
+        and math.dist(one.centroid_mm, other.centroid_mm) > _SAME_PLACE_MM
+    ):
+        return False
+    return not (one.volume_cc and other.volume_cc) or math.isclose(
+        one.volume_cc, other.volume_cc, **_SAME_VOLUME
+    )
+
+
+def _contour_warning(reference: Plan, other: Plan) -> str | None:
+    pairs = {
+        str(o.roi): (o.dose, other.result.organs[key].dose) for key, o in reference.result.organs.items()
+    }
+    pairs |= {
+        name: (usable_dose(reference.case, name), usable_dose(other.case, name)) for name in other.targets
+    }
+    if changed := [name for name, (one, two) in pairs.items() if one and two and not _same_contour(one, two)]:
+        return (
+            f"The contours differ ({_listed(changed)}), so some of the difference may not come from the dose."
+        )
+    sets = [
+        {s.sop_instance_uid for s in p.case.sources if s.role == "structures"} for p in (reference, other)
+    ]
+    if all(sets) and sets[0] != sets[1]:
+        return "It has another structure set, so the contours may differ, though volumes and centres agree."
+    return None

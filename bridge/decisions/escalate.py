@@ -1,0 +1,151 @@
+"""Isotoxic escalation: how far a plan can be scaled before an NTCP limit is reached."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from functools import cache
+from typing import Any, Literal
+
+from bridge.case import Case
+from bridge.decisions.deltas import in_range
+from bridge.errors import InputError
+from bridge.evaluation import evaluate
+from bridge.measurement import describe
+from bridge.result import ModelResult, Result
+from bridge.settings import Settings
+
+Bound = Literal["limit", "model_range", "search_range"]
+LEAST_SCALE, MOST_SCALE = 0.1, 2.0
+# Scales are counted in whole steps, so that the answer is one that was evaluated, never one rounded up.
+_STEPS = 10_000
+_GRID = range(round(LEAST_SCALE * _STEPS), round(MOST_SCALE * _STEPS) + 1, _STEPS // 50)
+
+
+@dataclass(frozen=True)
+class Limit:
+    """One limit on its own: the largest scale that it allows and what stops it there, or why it allows none."""
+
+    ntcp: float
+    scale: float | None
+    bound_by: Bound | None
+    reason: str | None
+
+
+@dataclass(frozen=True, eq=False)
+class Escalation:
+    """`scale` is None, with a `reason`, where no scale meets every limit within the models' ranges."""
+
+    planned: Result
+    limits: dict[str, Limit]
+    scale: float | None
+    scaled: Result | None
+    binding: str | None
+    bound_by: Bound | None
+    reason: str | None
+    curve: dict[float, Result]
+
+    @property
+    def missing(self) -> list[str]:
+        """Unknown covariates. The limits hold whatever their values, so giving them may allow more dose."""
+        return list(dict.fromkeys(key for model in self.limits for key in self.planned.models[model].missing))
+
+    def to_dict(self) -> dict[str, Any]:
+        points = {model: [result.models[model] for result in self.curve.values()] for model in self.limits}
+        return describe(self.planned.case) | {
+            "scale": self.scale,
+            "binding": self.binding,
+            "bound_by": self.bound_by,
+            "reason": self.reason,
+            "missing": self.missing,
+            "prescription_gy": self.scaled and self.scaled.case.prescription_gy,
+            "peak_gy": self.scaled and self.scaled.case.peak_gy,
+            "limits": {model: asdict(limit) for model, limit in self.limits.items()},
+            "models": self.scaled and {key: result.to_dict() for key, result in self.scaled.models.items()},
+            "curve": {
+                "scale": list(self.curve),
+                "models": {
+                    model: {
+                        "ntcp": [point.ntcp for point in own],
+                        "ntcp_range": [point.ntcp_range and list(point.ntcp_range) for point in own],
+                    }
+                    for model, own in points.items()
+                },
+            },
+        }
+
+
+def _meets(result: ModelResult, limit: float) -> bool:
+    highest = result.ntcp_range[1] if result.ntcp_range else result.ntcp
+    return in_range(result) and highest is not None and highest <= limit
+
+
+def _largest(holds: Callable[[int], bool]) -> int | None:
+    """The top of the stretch of scales that holds nearest the plan: a risk that dips again beyond is no permit."""
+    held = [step for step in _GRID if holds(step)]
+    if not held:
+        return None
+    step = max((step for step in held if step <= _STEPS), default=held[0])
+    while step + _GRID.step in held:
+        step += _GRID.step
+    if step == _GRID[-1]:
+        return step
+    return step + bisect_left(range(step + 1, step + _GRID.step), True, key=lambda fine: not holds(fine))
+
+
+def _limit(at: Callable[[int], Result], model: str, ntcp: float) -> Limit:
+    step = _largest(lambda step: _meets(at(step).models[model], ntcp))
+    if step is None:
+        if any(in_range(at(step).models[model]) for step in _GRID):
+            reason = (
+                f"The risk exceeds the limit at every scale from {LEAST_SCALE:g} to {MOST_SCALE:g} in range."
+            )
+            return Limit(ntcp, None, None, reason)
+        return Limit(ntcp, None, None, at(_STEPS).models[model].reason)
+    if step == _GRID[-1]:
+        return Limit(ntcp, MOST_SCALE, "search_range", f"The search ends at {MOST_SCALE:g} times the dose.")
+    beyond = at(step + 1).models[model]
+    if in_range(beyond):
+        return Limit(ntcp, step / _STEPS, "limit", None)
+    return Limit(ntcp, step / _STEPS, "model_range", f"Beyond it: {beyond.reason}")
+
+
+def check_limits(limits: Mapping[str, float], model_ids: Sequence[str]) -> None:
+    if not limits:
+        raise InputError("Give at least one limit, such as dijkema2010_left=25%.")
+    for model, ntcp in limits.items():
+        if model not in model_ids:
+            raise InputError(f"{model!r} is not a model. The models are: {', '.join(model_ids)}.")
+        if not 0 < ntcp < 1:
+            raise InputError(f"The limit of {model} must be a probability between 0 and 1, not {ntcp:g}.")
+
+
+def escalate(
+    case: Case,
+    limits: Mapping[str, float],
+    clinical: Mapping[str, object] | None = None,
+    *,
+    organs: Mapping[str, str] | None = None,
+    settings: Settings | None = None,
+) -> Escalation:
+    """The largest uniform scaling, in the same fractions, at which each model's NTCP is within its limit."""
+
+    @cache
+    def at(step: int) -> Result:
+        return evaluate(case.scaled(step / _STEPS), clinical, organs=organs, settings=settings)
+
+    planned = at(_STEPS)
+    check_limits(limits, list(planned.models))
+    found = {model: _limit(at, model, ntcp) for model, ntcp in limits.items()}
+    step = _largest(lambda step: all(_meets(at(step).models[model], ntcp) for model, ntcp in limits.items()))
+    curve = {point / _STEPS: at(point) for point in sorted({*_GRID, step or _STEPS})}
+    if step is None:
+        reasons = [f"{model}: {limit.reason}" for model, limit in found.items() if limit.scale is None]
+        reason = " ".join(reasons) or "Each limit holds at some scale, but not all at the same one."
+        return Escalation(planned, found, None, None, None, None, reason, curve)
+    binding = min(limits, key=lambda model: _meets(at(step + 1).models[model], limits[model]))
+    limit = found[binding]
+    if step == _GRID[-1]:
+        return Escalation(planned, found, MOST_SCALE, at(step), None, "search_range", limit.reason, curve)
+    return Escalation(planned, found, step / _STEPS, at(step), binding, limit.bound_by, limit.reason, curve)

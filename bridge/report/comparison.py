@@ -1,0 +1,231 @@
+"""A comparison on one page: the risks, what the change costs, the proton thresholds and the DVHs."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime
+
+from bridge.case import Patient
+from bridge.decisions.compare import COVERAGE, NOTABLE_GY, Comparison, Difference, Plan
+from bridge.decisions.deltas import Delta
+from bridge.decisions.protons import ThresholdTest
+from bridge.report.blocks import Block, Grid, Heading, PageBreak, Panel, Paragraph, Table, Text, Tone, small
+from bridge.report.comparison_figures import PLAN_COLOURS, dvh_overlays, swatch
+from bridge.report.typeset import printable_name, typeset
+from bridge.report.wording import WHOLE_COURSE, covariate_text, risk_text
+
+_MOST_TARGETS = 4
+_PLANS_A_PAGE = len(PLAN_COLOURS) - 1
+_VERDICTS = {"met": "met", "not_met": "not met", "undecided": "undecided", "not_evaluated": "not evaluated"}
+# Each difference with the plan's short name, since labels are long and may be the same.
+Named = Sequence[tuple[str, Difference]]
+
+
+def _cell(*pieces: str | Text) -> Paragraph:
+    return Paragraph([replace(p if isinstance(p, Text) else Text(p), size="small") for p in pieces])
+
+
+def _plan_row(name: str, plan: Plan, colour: str) -> list[Block]:
+    case = plan.case
+    facts = [
+        f"{case.fractions} fractions" if case.fractions else "fractions unknown",
+        f"{case.prescription_gy:.4g} Gy prescribed" if case.prescription_gy else "",
+        "ions" if case.is_ion else "",
+        *(s.sop_instance_uid or s.name for s in case.sources[:1]),
+    ]
+    label = _cell(
+        Text(f"{name}: {case.plan_label or 'no label'}", True),
+        Text(f"  {' · '.join(filter(None, facts))}", tone="muted"),
+    )
+    return [swatch(colour), label]
+
+
+def _change(change: Delta) -> Text:
+    if change.delta_ntcp is not None:
+        low = high = change.delta_ntcp
+        text = f"{100 * low:+z.1f}"
+    elif change.delta_range:
+        low, high = change.delta_range
+        text = f"{100 * low:+z.1f} to {100 * high:+z.1f}"
+    else:
+        return Text("")
+    return Text(text, True, "good" if high < -0.0005 else "bad" if low > 0.0005 else "plain")
+
+
+def _risks(reference: Plan, others: Named) -> Table:
+    rows: list[list[Block]] = []
+    titles = [result.model.title for result in reference.result.models.values()]
+    for model_id, result in reference.result.models.items():
+        title = result.model.title
+        row: list[Block] = [
+            _cell(
+                title,
+                Text(f"  {model_id}", tone="muted") if len(others) < 4 or titles.count(title) > 1 else "",
+            ),
+            _cell(risk_text(result.to_dict())),
+        ]
+        for _, other in others:
+            own, change = other.plan.result.models[model_id], _change(other.models[model_id])
+            # With many plans there is room for the difference only.
+            shown = len(others) < 3 or not change.text
+            row += [
+                _cell(risk_text(own.to_dict()) if shown else "", *(["  ", change] if change.text else []))
+            ]
+        rows.append(row)
+    header = ["Outcome", "Reference", *(f"{name}, change" if len(others) < 3 else name for name, _ in others)]
+    return Table(header, rows, "l" + "r" * (len(header) - 1))
+
+
+def _shown_targets(reference: Plan, others: Named) -> list[str]:
+    """Those that lose coverage, then PTVs, then the rest."""
+
+    def rank(name: str) -> tuple[float, bool]:
+        worst_gy = min((gy for _, o in others for gy in o.coverage_gy.get(name, {}).values()), default=0)
+        return worst_gy if worst_gy < -NOTABLE_GY else 0, "ptv" not in name.casefold()
+
+    usable = [name for name, doses in reference.targets.items() if doses[COVERAGE[0]] is not None]
+    shown = sorted(usable, key=rank)[:_MOST_TARGETS]
+    return [name for name in usable if name in shown]
+
+
+def _dose(dose_gy: float, worse_by_gy: float) -> Text:
+    return Text(f"{dose_gy:.1f}", True, "bad") if worse_by_gy > NOTABLE_GY else Text(f"{dose_gy:.1f}")
+
+
+def _coverage(reference: Plan, others: Named, targets: Sequence[str]) -> Table:
+    rows: list[list[Block]] = []
+    for target in targets:
+        row: list[Block] = [
+            _cell(target),
+            _cell(" / ".join(f"{reference.targets[target][m]:.1f}" for m in COVERAGE)),
+        ]
+        for _, other in others:
+            if change_gy := other.coverage_gy.get(target):
+                first, second = (_dose(other.plan.targets[target][m], -change_gy[m]) for m in COVERAGE)
+                row.append(_cell(first, " / ", second))
+            else:
+                row.append(small("absent", "warning"))
+        rows.append(row)
+    peaks = [_cell(_dose(other.plan.case.peak_gy, other.peak_gy)) for _, other in others]
+    rows.append([_cell("Maximum dose"), _cell(f"{reference.case.peak_gy:.1f}"), *peaks])
+    header = ["D98 / D95 (Gy)", "Reference", *(name for name, _ in others)]
+    return Table(header, rows, "l" + "r" * (len(header) - 1))
+
+
+def _gain(test: ThresholdTest) -> Paragraph:
+    gains = [test.gain] if test.gain is not None else test.gain_range or []
+    # Rounded down, so that a gain just short of a threshold never reads as reaching it.
+    text = " to ".join(f"{math.floor(1000 * gain + 1e-9) / 10:z.1f}" for gain in gains)
+    tone: Tone = "good" if test.verdict == "met" else "warning" if test.verdict == "undecided" else "muted"
+    return _cell(f"{text} " if text else "", Text(_VERDICTS[test.verdict], test.verdict == "met", tone))
+
+
+def _thresholds(others: Named) -> Table:
+    rows: list[list[Block]] = [
+        [_cell(tests[0].label), _cell(f"{100 * tests[0].threshold:g}"), *map(_gain, tests)]
+        for tests in zip(*(other.protons.tests for _, other in others), strict=True)
+    ]
+    verdicts = [_cell(Text(_VERDICTS[other.protons.verdict], True)) for _, other in others]
+    rows.append([_cell(Text("Any one of these", True)), "", *verdicts])
+    return Table(["Gain in points", "Needed", *(name for name, _ in others)], rows, "lr" + "r" * len(others))
+
+
+def _once_each(texts: Sequence[tuple[str, str]]) -> list[tuple[str, str]]:
+    """Each text once, after all that it is about."""
+    about: dict[str, list[str]] = {}
+    for name, text in texts:
+        about.setdefault(text, []).append(name)
+    return [(", ".join(dict.fromkeys(names)), text) for text, names in about.items()]
+
+
+def _warnings(reference: Plan, others: Named) -> list[Block]:
+    found = [("Reference", text) for text in reference.result.warnings]
+    found += [(name, text) for name, o in others for text in (*o.warnings, *o.plan.result.warnings)]
+    lines = [_cell(Text(f"{names}: ", True, "bad"), text) for names, text in _once_each(found)]
+    return [Panel(lines, "bad")] if lines else []
+
+
+def _notes(reference: Plan, others: Named) -> list[Block]:
+    """What bears on the numbers, and why some are absent. An organ's fault is said once, not for each model."""
+    plans = [("Reference", reference), *((name, other.plan) for name, other in others)]
+    found, unknown = [], []
+    for name, plan in plans:
+        faults = [organ.reason for organ in plan.result.organs.values() if organ.reason]
+        found += [(name, fault.partition(" Contour it")[0]) for fault in faults]
+        for model in plan.result.models.values():
+            found += [(name, note) for note in model.notes]
+            if model.status == "partial":
+                unknown += model.missing
+            if model.reason and not (model.status == "partial" and model.reason.startswith("Unknown")):
+                rest = model.reason
+                for fault in faults:
+                    rest = rest.replace(fault, "")
+                found += [(name, rest.strip())] if rest.strip() else []
+    everyone = ", ".join(name for name, _ in plans)
+    said = [text if names == everyone else f"{names}: {text}" for names, text in _once_each(found)]
+    if unknown:
+        keys = ", ".join(dict.fromkeys(unknown))
+        said.insert(0, f"Unknown: {keys}. A range spans their possible values, the same in both plans.")
+    return [small(" ".join(said), "warning")] if said else []
+
+
+def _page(reference: Plan, others: Named) -> list[Block]:
+    plans = [reference, *(other.plan for _, other in others)]
+    names = ["Reference", *(name for name, _ in others)]
+    targets = _shown_targets(reference, others)
+    coverage: list[Block] = [
+        Heading("Target coverage and maximum dose", 2),
+        _coverage(reference, others, targets),
+    ]
+    if hidden := len(reference.targets) - len(targets):
+        coverage.append(small(f"{hidden} more not shown."))
+    thresholds: list[Block] = [Heading("Dutch thresholds for protons", 2), _thresholds(others)]
+    if unlike := [name for name, other in others if not other.protons.applies]:
+        thresholds.append(
+            small(f"For information only: not known as ions against photons ({', '.join(unlike)}).")
+        )
+    given = [f"{key} {covariate_text(c.value)}" for key, c in reference.result.covariates.items()]
+    return [
+        Table(
+            [],
+            [_plan_row(*row) for row in zip(names, plans, PLAN_COLOURS, strict=False)],
+            "ll",
+            (1, 25),
+            False,
+        ),
+        *_warnings(reference, others),
+        Heading("Risk, and its change from the reference in percentage points", 2),
+        _risks(reference, others),
+        *_notes(reference, others),
+        *([Grid([coverage, thresholds], (2, 3))] if len(others) == 1 else [*coverage, *thresholds]),
+        Grid(dvh_overlays(plans, targets), (1, 1, 1, 1)),
+        small(f"Covariates, for every plan: {', '.join(given) or 'none known'}. {WHOLE_COURSE}"),
+    ]
+
+
+def comparison_blocks(comparison: Comparison) -> list[Block]:
+    """The body of the PDF, which the web page and the terminal show too. Six plans fit beside the reference."""
+    named = [(f"Plan {number}", other) for number, other in enumerate(comparison.differences, start=1)]
+    blocks: list[Block] = []
+    for start in range(0, len(named), _PLANS_A_PAGE):
+        blocks += [PageBreak()] if start else []
+        blocks += _page(comparison.reference, named[start : start + _PLANS_A_PAGE])
+    return blocks
+
+
+def decision_pdf(title: str, patient: Patient, blocks: Sequence[Block]) -> bytes:
+    """Blocks under the name and ID of the patient."""
+    name, note = printable_name(patient.name)
+    identity = Paragraph(
+        [
+            Text(name or "No name", True, size="large"),
+            f"  ID {patient.id or 'not given'}  ",
+            small(note, "warning"),
+        ]
+    )
+    subject = [name, patient.id, f"{datetime.now():%Y-%m-%d %H:%M}"]
+    return typeset(title, [identity, *blocks], subject=" · ".join(filter(None, subject)))
+
+
+def comparison_pdf(comparison: Comparison) -> bytes:
+    return decision_pdf("Plan comparison", comparison.reference.case.patient, comparison_blocks(comparison))

@@ -1,0 +1,57 @@
+"""The overlaid DVHs of a comparison: a chart for each organ or pair, and a colour for each plan."""
+
+from collections.abc import Sequence
+
+from bridge.decisions.compare import Plan, usable_dose
+from bridge.dose.structure_dose import StructureDose
+from bridge.report import svg
+from bridge.report.blocks import Figure
+from bridge.report.plots import Axis, Series, line_plot
+from bridge.result import curve
+
+PLAN_COLOURS = (svg.INK, svg.BLUE, svg.VERMILION, svg.GREEN, svg.ORANGE, svg.PINK, svg.SKY)
+_CHARTS = {
+    "Pharyngeal mucosa": ("pharyngeal_mucosa",),
+    "Parotids, right dashed": ("parotid_l", "parotid_r"),
+    "Submandibulars, right dashed": ("submandibular_l", "submandibular_r"),
+    "Oral cavity": ("oral_cavity",),
+    "Superior constrictor": ("constrictor_sup",),
+    "Middle constrictor": ("constrictor_mid",),
+    "Inferior constrictor": ("constrictor_inf",),
+}
+
+
+def swatch(colour: str) -> Figure:
+    return Figure(svg.picture(20, 8, "Line colour", [svg.path("M0 4H20", colour, 3)]))
+
+
+def _series(dose: StructureDose, colour: str, dashed: bool = False) -> Series:
+    points = curve(dose.dvh)
+    return Series(points["dose_gy"], points["volume_percent"], colour=colour, dashed=dashed)
+
+
+def dvh_overlays(plans: Sequence[Plan], targets: Sequence[str]) -> list[Figure]:
+    """The plans take `PLAN_COLOURS` in order."""
+    coloured = list(zip(plans, PLAN_COLOURS, strict=False))
+    charts = {
+        "Targets": [
+            _series(dose, colour)
+            for plan, colour in coloured
+            for name in targets
+            if (dose := usable_dose(plan.case, name))
+        ]
+    }
+    for title, organs in _CHARTS.items():
+        charts[title] = [
+            _series(dose, colour, dashed=organ.endswith("_r"))
+            for plan, colour in coloured
+            for organ in organs
+            if (dose := plan.result.organs[organ].dose)
+        ]
+    x = Axis("Dose (Gy)", 0, 1.03 * max(plan.case.peak_gy for plan in plans))
+    y = Axis("Volume (%)", 0, 100)
+    return [
+        Figure(line_plot(series, x, y, title=f"DVHs: {title}", width=215, height=135), caption=title)
+        for title, series in charts.items()
+        if series
+    ]

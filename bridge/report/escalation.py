@@ -1,0 +1,129 @@
+"""An escalation on one page: the scale, what binds it, and each risk against dose."""
+
+import math
+
+import numpy as np
+
+from bridge.decisions.escalate import Escalation
+from bridge.report import svg
+from bridge.report.blocks import Block, Figure, Heading, Panel, Table, Text, small
+from bridge.report.comparison import decision_pdf
+from bridge.report.plots import Axis, Series, line_plot
+from bridge.report.wording import WHOLE_COURSE, covariate_text, risk_text
+from bridge.result import ModelResult
+
+_CAVEAT = (
+    "Every dose is multiplied by one factor, in the same number of fractions. Only the limits above are checked: "
+    "not the spinal cord, the brainstem or any other constraint. Models of physical dose take no account of the "
+    "changed dose per fraction."
+)
+_BOUNDS = {"limit": "its limit", "model_range": "the model's range", "search_range": "the end of the search"}
+
+
+def _scale(scale: float) -> str:
+    return f"{math.floor(1000 * scale + 1e-9) / 1000:.3f}"
+
+
+def _answer(escalation: Escalation) -> Panel:
+    if escalation.scale is None or escalation.scaled is None:
+        return Panel(
+            [Text("No scale meets the limits", True, "warning", "large"), escalation.reason or ""], "warning"
+        )
+    planned, scaled = escalation.planned.case, escalation.scaled.case
+    if escalation.binding is None:
+        headline, cause = (
+            f"No limit binds up to {escalation.scale:g} times the dose",
+            "The search ends there.",
+        )
+    else:
+        headline = f"Largest scale: {_scale(escalation.scale)}"
+        headline += ", so the plan is over as it stands" if escalation.scale < 1 else ""
+        title = escalation.planned.models[escalation.binding].model.title
+        limit = f"limit of {100 * escalation.limits[escalation.binding].ntcp:g}%"
+        what = limit if escalation.bound_by == "limit" else "model's range"
+        cause = f"Bound by the {what}: {title} ({escalation.binding}). {escalation.reason or ''}".strip()
+    doses = f"The maximum dose goes from {planned.peak_gy:.1f} to {scaled.peak_gy:.1f} Gy"
+    if planned.prescription_gy and scaled.prescription_gy:
+        doses += (
+            f", and the prescription from {planned.prescription_gy:.1f} to {scaled.prescription_gy:.1f} Gy"
+        )
+    lines: list[Block] = [Text(headline, True, size="large"), cause, f"{doses}."]
+    if escalation.missing:
+        unknown = ", ".join(escalation.missing)
+        lines.append(
+            f"Unknown: {unknown}. The limits hold for the worst of their values; give them to gain room."
+        )
+    return Panel(lines, "accent" if escalation.scale >= 1 else "warning")
+
+
+def _risks(escalation: Escalation) -> Table:
+    rows: list[list[Block]] = []
+    for model_id, planned in escalation.planned.models.items():
+        limit = escalation.limits.get(model_id)
+        if planned.status == "not_evaluated" and not limit:
+            continue
+        alone = ""
+        if limit:
+            alone = (
+                f"{_scale(limit.scale)}, by {_BOUNDS[limit.bound_by]}"
+                if limit.scale and limit.bound_by
+                else "none"
+            )
+        rows.append(
+            [
+                [Text(planned.model.title, model_id == escalation.binding), small(model_id)],
+                risk_text(planned.to_dict()),
+                risk_text(escalation.scaled.models[model_id].to_dict()) if escalation.scaled else "",
+                f"{100 * limit.ntcp:g}%" if limit else "",
+                alone,
+            ]
+        )
+    return Table(["Outcome", "As planned", "Scaled", "Limit", "Largest scale on its own"], rows, "lrrrr")
+
+
+def _span(result: ModelResult) -> tuple[float, float]:
+    return result.ntcp_range or ((math.nan, math.nan) if result.ntcp is None else (result.ntcp, result.ntcp))
+
+
+def _curves(escalation: Escalation) -> list[Block]:
+    ends = (1.0, escalation.scale or 1.0)
+    curve = {s: result for s, result in escalation.curve.items() if min(ends) - 0.3 <= s <= max(ends) + 0.3}
+    prescription_gy = escalation.planned.case.prescription_gy
+    unit = prescription_gy or 1.0
+    x = unit * np.array(list(curve))
+    series = []
+    for number, (model_id, limit) in enumerate(escalation.limits.items()):
+        colour = svg.PALETTE[number % len(svg.PALETTE)]
+        low, high = 100 * np.transpose([_span(result.models[model_id]) for result in curve.values()])
+        if not np.isnan(high).all():
+            series.append(Series(x, high, model_id, colour, low=low, high=high))
+            series.append(Series(x[[0, -1]], [100 * limit.ntcp] * 2, colour=colour, dashed=True))
+    if not series:
+        return []
+    series.append(Series([unit] * 2, [0, 100], "As planned", svg.MUTED, dashed=True))
+    if escalation.binding and escalation.scale:
+        series.append(Series([unit * escalation.scale] * 2, [0, 100], "Largest scale", svg.INK))
+    across = Axis("Prescription (Gy)" if prescription_gy else "Scale of the planned dose", x[0], x[-1])
+    title = "Risk against dose"
+    plot = line_plot(series, across, Axis("NTCP (%)", 0, 100), title=title, width=680, height=290)
+    caption = "Dashed: each limit. A band spans the unknown covariates. A curve ends with its model's range."
+    return [Figure(plot, title, caption)]
+
+
+def escalation_blocks(escalation: Escalation) -> list[Block]:
+    planned = escalation.planned
+    notes = [note for model in escalation.limits for note in planned.models[model].notes]
+    given = [f"{key} {covariate_text(covariate.value)}" for key, covariate in planned.covariates.items()]
+    return [
+        Heading(f"Plan {planned.case.plan_label}"),
+        _answer(escalation),
+        *([Panel(list(planned.warnings), "bad")] if planned.warnings else []),
+        _risks(escalation),
+        *(small(note, "warning") for note in dict.fromkeys(notes)),
+        *_curves(escalation),
+        small(f"{_CAVEAT} {WHOLE_COURSE} Covariates: {', '.join(given) or 'none known'}."),
+    ]
+
+
+def escalation_pdf(escalation: Escalation) -> bytes:
+    return decision_pdf("Isotoxic escalation", escalation.planned.case.patient, escalation_blocks(escalation))
