@@ -14,11 +14,18 @@ from bridge.errors import InputError
 
 # Name: (module that defines `command`, its line in --help).
 COMMANDS = {
+    "demo": ("dicom_node.cli.demo", "Push a synthetic plan through a node, and show what comes back."),
     "evaluate": ("bridge.cli.evaluate", "Dose metrics, NTCP and reports for each plan found."),
     "metrics": ("bridge.cli.metrics", "Dose metrics for any structures."),
     "compare": ("bridge.cli.compare", "Delta NTCP between plans of one patient."),
     "escalate": ("bridge.cli.escalate", "How far a plan can be scaled within NTCP limits."),
     "phantom": ("bridge.cli.phantom", "Write a synthetic head-and-neck export."),
+    "serve": ("dicom_node.cli.serve", "Run the DICOM node."),
+    "init": ("dicom_node.cli.init", "Write a commented configuration for the node."),
+    "check": ("dicom_node.cli.check", "Validate that configuration, and echo each destination."),
+    "status": ("dicom_node.cli.status", "What the node's cases wait for, and where their reports went."),
+    "resend": ("dicom_node.cli.resend", "Send reports again, or evaluate a case again."),
+    "audit": ("dicom_node.cli.audit", "What the node received, computed and sent, and who changed what."),
     "credential": ("dicom_node.web.command", "Make an account or a token for the web pages and API."),
 }
 

@@ -1,0 +1,70 @@
+"""Whether a configuration will work on this machine. Nothing is changed."""
+
+import os
+import tempfile
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+from bridge.errors import InputError, Problem
+from bridge.ntcp.clinical_table import ClinicalTable
+from dicom_node.config import Destination, NodeConfig, ServerTls
+from dicom_node.outbox import Unreachable
+from dicom_node.scu import Peer
+from dicom_node.tls import server_context
+
+
+def run_checks(config: NodeConfig) -> Iterator[tuple[str, list[Problem]]]:
+    """Each subject, and what is wrong with it."""
+    settings = config.read_settings()
+    yield f"configuration, with {len(settings.library)} models", []
+    checks: dict[str, Callable[[], list[Problem]]] = {
+        f"data folder {config.data_dir}": partial(_writable, config.data_dir),
+        f"output folder {config.output.folder}": partial(_writable, config.output.folder),
+    }
+    for folder in config.watch.folders:
+        checks[f"watched folder {folder}"] = partial(_readable, folder)
+    if table := config.clinical:
+        checks[f"clinical table {table}"] = lambda: (
+            ClinicalTable.read(table, settings.covariate_specs).problems
+        )
+    if config.scp.tls:
+        checks["certificate of the listener"] = partial(_usable, config.scp.tls, "scp.tls")
+    if web := config.web.tls:
+        pair = ServerTls(certificate=web.certificate, key=web.key)
+        checks["certificate of the worklist"] = partial(_usable, pair, "web.tls")
+    for name, destination in config.destinations.items():
+        checks[f"destination {name}"] = partial(_answers, destination, config)
+    for subject, check in checks.items():
+        try:
+            yield subject, check()
+        except InputError as error:
+            yield subject, [error.problem]
+        except Unreachable as error:
+            yield subject, [Problem(subject, str(error))]
+        except OSError as error:
+            yield (
+                subject,
+                [Problem(subject, f"{error.strerror}. Check the path, and this user's rights to it.")],
+            )
+
+
+def _writable(folder: Path) -> list[Problem]:
+    existing = next((each for each in (folder, *folder.parents) if each.exists()), folder)
+    tempfile.TemporaryFile(dir=existing).close()
+    return []
+
+
+def _readable(folder: Path) -> list[Problem]:
+    os.scandir(folder).close()
+    return []
+
+
+def _usable(tls: ServerTls, key: str) -> list[Problem]:
+    server_context(tls, key)
+    return []
+
+
+def _answers(destination: Destination, config: NodeConfig) -> list[Problem]:
+    peer = Peer(destination, config.scp.ae_title, config.delivery.timeout_s)
+    return [Problem("", message) for message in peer.check()]

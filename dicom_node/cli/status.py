@@ -1,0 +1,96 @@
+"""`ntcp-bridge status`."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from bridge.cli.common import finish, json_option
+from dicom_node.cli.options import config_option, existing_service
+
+if TYPE_CHECKING:
+    from dicom_node.records import CaseRecord
+
+_STATES = ("waiting", "queued", "done", "failed", "superseded", "undelivered")
+
+
+@click.command("status")
+@click.argument("search", default="")
+@click.option("--state", type=click.Choice(_STATES), help="Only the cases in this state.")
+@click.option(
+    "--limit", default=50, type=click.IntRange(min=1), show_default=True, help="Cases to show of each state."
+)
+@config_option
+@json_option
+def command(search: str, state: str | None, limit: int, config_file: Path | None, as_json: bool) -> None:
+    """The node's cases: what each waits for, why it failed, and where its reports went.
+
+    SEARCH is part of a patient's ID or name, or of a plan's label.
+    """
+    from dicom_node.lock import is_held
+
+    with existing_service(config_file) as service:
+        # By state, so that a day's finished cases cannot hide an old one that is stuck.
+        found = {
+            case.id: case
+            for each in ([state] if state else _STATES)
+            for case in service.cases(search, each, limit=limit)[0]
+        }
+        health, troubles = service.health(), service.troubles()
+        report = {
+            "running": is_held(service.config.data_dir),
+            "counts": health.cases,
+            "deliveries": health.deliveries,
+            "room_bytes": health.room_bytes,
+            "troubles": troubles,
+        }
+    cases = sorted(found.values(), key=lambda case: case.updated)
+    if not as_json:
+        _show(report, cases)
+    finish(report | {"cases": [_plain(case) for case in cases]})
+
+
+def _plain(case: CaseRecord) -> dict[str, Any]:
+    results = [asdict(result) | {"created": result.created.isoformat()} for result in case.results]
+    return asdict(case) | {"updated": case.updated.isoformat(), "results": results}
+
+
+def _show(report: dict[str, Any], cases: list[CaseRecord]) -> None:
+    from bridge.cli.terminal import say, show_table
+    from bridge.report.wording import person_name
+    from dicom_node.config import OUTPUT_FOLDER
+
+    for case in cases:
+        who = [person_name(case.patient_name), case.patient_id and f"ID {case.patient_id}", case.plan_label]
+        head = [f"Case {case.id}: {case.state}", f"{case.updated:%Y-%m-%d %H:%M}", *who]
+        say(" | ".join(filter(None, head)), bold=True)
+        if case.reason:
+            say(f"    {case.reason}")
+        for result in case.results:
+            for each in result.deliveries:
+                which = "" if result.is_current else "earlier "
+                if each.state != "sent":
+                    cause = f" after {each.attempts} attempts. {each.error}" if each.error else ""
+                    say(f"    {which}{each.item} to {each.destination}: {each.state}{cause}")
+                elif result.is_current:
+                    verb = "is in" if each.destination == OUTPUT_FOLDER else "was sent to"
+                    say(f"    {each.item} {verb} {each.destination}")
+    say()
+    rows = [
+        [name, *(str(counts.get(state, 0)) for state in ("sent", "pending", "failed"))]
+        for name, counts in report["deliveries"].items()
+    ]
+    show_table(["Destination", "Sent", "Pending", "Failed"], rows, "lrrr")
+    say()
+    say("Cases: " + ", ".join(f"{count} {state}" for state, count in report["counts"].items()) + ".")
+    for part, message in report["troubles"].items():
+        say(f"Trouble with {part}: {message}")
+    room = (
+        f"There is room for {report['room_bytes'] / 1e9:.1f} GB"
+        if report["room_bytes"]
+        else "Its disk is full"
+    )
+    say(f"The node is {'running' if report['running'] else 'stopped'}. {room}.", bold=True)

@@ -1,0 +1,154 @@
+"""The node's configuration file. example.toml explains every key."""
+
+import re
+from ipaddress import ip_address, ip_network
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from bridge.settings import Settings
+from bridge.toml_file import FilePath, Strict, read_toml
+from dicom_node.web.config import HostName, WebConfig, is_loopback
+
+OUTPUT_FOLDER = "the output folder"  # its name among the destinations: too long to be an AE title
+
+
+def _ae_title(text: str) -> str:
+    if not re.fullmatch(r"[ -\[\]-~]{1,16}", title := text.strip()):
+        raise ValueError("an AE title has 1 to 16 ASCII characters, and no backslash")
+    return title
+
+
+def _network(text: str) -> str:
+    try:
+        network = ip_network(text)
+    except ValueError:
+        raise ValueError(f"{text!r} is not an IP address, nor a network such as 10.1.2.0/24") from None
+    if network.prefixlen == 0 or network.network_address.is_unspecified:
+        raise ValueError("name the sender's own address or network, not every address")
+    return str(network)
+
+
+def _default(value: object) -> Any:
+    """A default that is read as though the file gave it, so that its paths lie beside the file."""
+    return Field(default=value, validate_default=True)
+
+
+AeTitle = Annotated[str, AfterValidator(_ae_title)]
+
+
+class Sender(Strict):
+    ae_title: AeTitle
+    address: Annotated[str, AfterValidator(_network)]
+
+
+class ServerTls(Strict):
+    certificate: FilePath
+    key: FilePath
+    ca: FilePath | None = None
+
+
+class ClientTls(Strict):
+    ca: FilePath | None = None
+    certificate: FilePath | None = None
+    key: FilePath | None = None
+
+    @model_validator(mode="after")
+    def _paired(self) -> Self:
+        if bool(self.certificate) != bool(self.key):
+            raise ValueError("give both certificate and key, or neither")
+        return self
+
+
+class ScpConfig(Strict):
+    host: HostName = "127.0.0.1"
+    port: int = Field(default=11112, ge=0, le=65535, strict=True)
+    ae_title: AeTitle = "NTCP"
+    senders: tuple[Sender, ...] = ()
+    tls: ServerTls | None = None
+
+    @model_validator(mode="after")
+    def _private_or_guarded(self) -> Self:
+        if not (self.senders or is_loopback(self.host)):
+            raise ValueError(
+                f"listening on {self.host} needs the allowed senders. "
+                'Add senders = [{ ae_title = "TPS", address = "10.1.2.3" }]'
+            )
+        return self
+
+    def admits(self, ae_title: str, address: str) -> bool:
+        return not self.senders or any(
+            sender.ae_title == ae_title and ip_address(address) in ip_network(sender.address)
+            for sender in self.senders
+        )
+
+
+class Destination(Strict):
+    ae_title: AeTitle
+    host: HostName = "127.0.0.1"
+    port: int = Field(ge=1, le=65535, strict=True)
+    tls: ClientTls | None = None
+
+
+class WatchConfig(Strict):
+    folders: tuple[FilePath, ...] = ()
+    scan_interval_s: float = Field(default=2, gt=0, le=3600)
+    settle_s: float = Field(default=0.5, ge=0, le=3600)
+
+
+class OutputConfig(Strict):
+    folder: FilePath = _default("reports")
+
+
+class DeliveryConfig(Strict):
+    longest_pause_s: float = Field(default=30, gt=0, le=86400)
+    give_up_after_h: float = Field(default=72, ge=0)
+    timeout_s: float = Field(default=30, gt=0, le=3600)
+
+
+class WorkerConfig(Strict):
+    count: int = Field(default=2, ge=1, le=64, strict=True)
+    time_limit_s: float = Field(default=300, gt=0)
+    memory_limit_mb: int = Field(default=4096, gt=0, strict=True)
+
+
+class RetentionConfig(Strict):
+    days: int | None = Field(default=None, ge=1, strict=True)
+
+
+class NodeConfig(Strict):
+    data_dir: FilePath = _default("state")
+    clinical: FilePath | None = None
+    settings: FilePath | None = None
+    scp: ScpConfig = _default({})
+    web: WebConfig = _default({})
+    watch: WatchConfig = _default({})
+    output: OutputConfig = _default({})
+    destination: tuple[Destination, ...] = ()
+    delivery: DeliveryConfig = _default({})
+    workers: WorkerConfig = _default({})
+    retention: RetentionConfig = _default({})
+
+    @classmethod
+    def read(cls, path: Path | None) -> Self:
+        """The file's configuration; with no file, the defaults, in the current folder."""
+        return read_toml(path, cls) if path else cls.model_validate({}, context={"folder": Path.cwd()})
+
+    @model_validator(mode="after")
+    def _distinct_destinations(self) -> Self:
+        if len(self.destinations) < len(self.destination):
+            raise ValueError("destination: the same one is listed twice. Remove one")
+        return self
+
+    @property
+    def destinations(self) -> dict[str, Destination]:
+        """By outbox name: the AE title where it is unique, so that an outbox outlives a new address."""
+        titles = [each.ae_title for each in self.destination]
+        return {
+            each.ae_title + (f"@{each.host}:{each.port}" if titles.count(each.ae_title) > 1 else ""): each
+            for each in self.destination
+        }
+
+    def read_settings(self) -> Settings:
+        return Settings.read(self.settings) if self.settings else Settings()

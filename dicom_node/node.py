@@ -1,0 +1,120 @@
+"""The whole service, started and stopped as one."""
+
+import sqlite3
+import time
+from contextlib import ExitStack, closing, suppress
+from functools import partial
+from typing import TYPE_CHECKING, Self
+
+from bridge import __version__
+from dicom_node import outbox
+from dicom_node.config import OUTPUT_FOLDER, NodeConfig
+from dicom_node.evaluator import Evaluator
+from dicom_node.intake import Intake
+from dicom_node.lock import hold
+from dicom_node.loop import Loop
+from dicom_node.outbox import Courier
+from dicom_node.output_folder import open_folder
+from dicom_node.retention import purge
+from dicom_node.scp import Scp
+from dicom_node.scu import Peer
+from dicom_node.service import Service
+from dicom_node.watcher import Watcher
+
+if TYPE_CHECKING:
+    from dicom_node.web.server import WebServer
+
+_STOP_WAIT_S = 10
+_PURGE_EVERY_S = 3600
+
+
+class _Housekeeper(Loop):
+    """What no event announces: another process's resend, an edited clinical table, and time passing."""
+
+    def __init__(self, service: Service) -> None:
+        super().__init__("housekeeping")
+        self._service = service
+        self._purge_at = 0.0
+
+    def step(self) -> float:
+        service = self._service
+        service.ledger.notice_other_processes()
+        service.clinical.refresh()
+        if (days := service.config.retention.days) and time.monotonic() >= self._purge_at:
+            self._purge_at = time.monotonic() + _PURGE_EVERY_S
+            purge(service.ledger, service.store, before=time.time() - days * 86400)
+        return 0.5
+
+
+def _stop(loops: list[Loop]) -> None:
+    """Work that is cut short is still in the ledger, and the next start takes it up."""
+    for loop in loops:
+        loop.stop()
+    deadline = time.monotonic() + _STOP_WAIT_S
+    for loop in loops:
+        loop.join(max(0, deadline - time.monotonic()))
+
+
+class Node:
+    """A context manager. Once entered, it is listening and its workers are warm."""
+
+    def __init__(self, config: NodeConfig) -> None:
+        self.config = config
+        self.web: WebServer | None = None
+
+    def __enter__(self) -> Self:
+        with ExitStack() as stack:
+            self._start(stack)
+            self._running = stack.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._running.close()
+
+    def _start(self, stack: ExitStack) -> None:
+        config = self.config
+        self.service = service = stack.enter_context(closing(Service(config)))
+        ledger, store = service.ledger, service.store
+        stack.enter_context(hold(config.data_dir))
+        store.prepare()
+        self.intake = Intake(ledger, store)
+        with ledger.transaction():
+            ledger.run("DELETE FROM troubles")
+            outbox.reopen(ledger, config)
+            ledger.audit("started", "node", version=__version__)
+        stack.callback(self._note_stop)
+
+        claimed: set[int] = set()
+        evaluators = [Evaluator(number + 1, service, claimed) for number in range(config.workers.count)]
+        ways = {OUTPUT_FOLDER: partial(open_folder, config.output.folder)} | {
+            name: Peer(destination, config.scp.ae_title, config.delivery.timeout_s).connect
+            for name, destination in config.destinations.items()
+        }
+        own = [config.data_dir, config.output.folder]
+        loops = [
+            *evaluators,
+            *(Courier(name, connect, ledger, store, config.delivery) for name, connect in ways.items()),
+            *(
+                Watcher(number, folder, own, config.watch, self.intake, ledger)
+                for number, folder in enumerate(config.watch.folders, 1)
+            ),
+            _Housekeeper(service),
+        ]
+        for loop in loops:
+            loop.start()
+        stack.callback(_stop, loops)
+        if config.web.enabled:
+            from dicom_node.web.server import WebServer
+
+            self.web = WebServer(service, config.web)
+        for evaluator in evaluators:
+            evaluator.wait_until_warm()
+
+        if self.web:
+            self.web.start()
+            stack.callback(self.web.stop)
+        self.scp_port = stack.enter_context(closing(Scp(config.scp, self.intake))).port
+
+    def _note_stop(self) -> None:
+        with suppress(sqlite3.Error):  # a full disk must not spoil a stop
+            self.service.ledger.audit("stopped", "node")
