@@ -119,7 +119,10 @@ class Network(_OnDvh):
 
     @model_validator(mode="after")
     def _layers_join(self) -> Self:
-        if any(len(unit) != self.top_gy + 2 for unit in self.hidden) or len(self.output) != len(self.hidden) + 1:
+        if (
+            any(len(unit) != self.top_gy + 2 for unit in self.hidden)
+            or len(self.output) != len(self.hidden) + 1
+        ):
             raise ValueError("each row of hidden, and output, needs a bias and then a weight for each input")
         return self
 
@@ -157,7 +160,9 @@ class Lateral(Formula):
 
     def score(self, x: Floats, clinical: Columns) -> tuple[Floats, Floats]:
         if not set(clinical[SIDE].tolist()) <= set(SIDES):
-            raise InputError(f"{SIDE} must be left or right, and the model file must declare just those values.")
+            raise InputError(
+                f"{SIDE} must be left or right, and the model file must declare just those values."
+            )
         on_left = (clinical[SIDE] == ("left" if self.gland == "ipsilateral" else "right"))[:, None]
         score, gradient = self.formula.score(np.where(on_left, *np.hsplit(x, 2)), {})
         return score, np.hstack([gradient * on_left, gradient * ~on_left])
@@ -182,7 +187,9 @@ class Forest(Formula):
             raise ValueError("a node comes after its children, or splits on an input that is not there")
         if (np.abs(value[split < 0] - 0.5) > 0.5).any():
             raise ValueError("a leaf's value must be a risk from 0 to 1")
-        if any((term.coefficient, term.mean, term.sd, term.transform) != (1, 0, 1, None) for term in self.inputs):
+        if any(
+            (term.coefficient, term.mean, term.sd, term.transform) != (1, 0, 1, None) for term in self.inputs
+        ):
             raise ValueError("inputs are taken as they are: give each a coefficient of 1, and no scaling")
         return self
 
@@ -194,7 +201,9 @@ class Forest(Formula):
     @cached_property
     def _risks(self) -> Callable[[Floats], Floats]:
         split, value = np.array(self.split), np.array(self.value)
-        return partial(forest_risks, trees=self.trees, feature=split, threshold=value, risk=value, depths=[np.inf])
+        return partial(
+            forest_risks, trees=self.trees, feature=split, threshold=value, risk=value, depths=[np.inf]
+        )
 
     @property
     def features(self) -> tuple[Feature, ...]:

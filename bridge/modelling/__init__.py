@@ -1,0 +1,1 @@
+"""Fitting and validating NTCP models on a clinic's own cohort."""

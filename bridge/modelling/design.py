@@ -1,0 +1,260 @@
+"""From a cohort table to the numbers that a learner takes, with a count of who was left out and why."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from bridge.dose.metric import PER_FRACTION_NAMES
+from bridge.errors import InputError
+from bridge.modelling.statistics import Array
+from bridge.modelling.table import MOST_GY, Cohort, Outcome
+from bridge.ntcp.covariates import COVARIATES, CovariateSpec, plain_word
+from bridge.ntcp.fitted_forms import SIDE, SIDES
+from bridge.ntcp.forms import Feature, Logistic, Term
+from bridge.ntcp.library import builtin_models
+from bridge.ntcp.model import OwnCovariate
+from bridge.ntcp.matching import MUCOSA
+from bridge.ntcp.organs import ORGANS
+from bridge.tables import column_key, is_blank
+
+FEATURE_SETS = {
+    "standard": [name for name in PER_FRACTION_NAMES if name.startswith("V")],
+    "spatial": [name for name in PER_FRACTION_NAMES if not name.startswith("V")],
+    "combined": list(PER_FRACTION_NAMES),
+}
+DEAN_COVARIATES = ("setting", "sex", "age", "induction_chemo", "concurrent_chemo", "site")
+TUMOUR_SIDE = OwnCovariate(label="Side of the tumour", values=SIDES)
+# Fewer would leave a class out of some inner test sets.
+FEWEST_OF_A_CLASS = 6
+_MOST_CATEGORIES = 12
+_SMITH_TOP_GY = 70
+_DVH_COLUMNS = MOST_GY + 1  # so that tables which stop at different doses give the same columns
+
+
+class Selection:
+    """The patients who can be used. Each of the others is listed under the first reason that applied."""
+
+    def __init__(self, cohort: Cohort, outcome: Outcome) -> None:
+        self.cohort, self.definition = cohort, outcome
+        self.excluded: dict[str, list[str]] = {}
+        # In order of ID, so that sorting the table does not change the folds.
+        self.rows = np.argsort(cohort.ids)
+        self._outcome = cohort.outcome(outcome)
+        self.exclude(np.isnan(self._outcome), f"no {outcome.column}")
+
+    @property
+    def ids(self) -> Array:
+        return self.cohort.ids[self.rows]
+
+    @property
+    def outcome(self) -> Array:
+        return self._outcome[self.rows].astype(int)
+
+    def exclude(self, wrong: Array, reason: str) -> None:
+        if (leaving := wrong[self.rows]).any():
+            self.excluded.setdefault(reason, []).extend(self.ids[leaving].tolist())
+            self.rows = self.rows[~leaving]
+
+    def features(self, features: Sequence[Feature]) -> list[Array]:
+        columns = self.cohort.features(list(features))
+        for feature, column in zip(features, columns, strict=True):
+            if np.isnan(column).all():
+                raise self.cohort.error(
+                    f"The column {feature.name!r} is empty. Give it, or use other features."
+                )
+            self.exclude(np.isnan(column), f"dose metrics of {'+'.join(feature.organs)} missing")
+        return columns
+
+    def covariate(self, spec: CovariateSpec) -> Array:
+        column = self.cohort.covariate(spec)
+        self.exclude(np.array([value is None for value in column]), f"no {spec.key}")
+        return column
+
+    def known(self, column: Array) -> Array:
+        """A covariate's values for the chosen patients, as numbers or text."""
+        return np.array(column[self.rows].tolist())
+
+    def check_classes(self, fewest: int) -> None:
+        events, patients = int(self.outcome.sum()), len(self.rows)
+        if min(events, patients - events) < fewest:
+            cause = "only one class" if events in (0, patients) else "too few patients in one class"
+            left_out = "".join(f" Left out, {reason}: {len(ids)}." for reason, ids in self.excluded.items())
+            raise self.cohort.error(
+                f"The outcome {self.definition} has {cause}: {events} events among {patients} patients. "
+                f"At least {fewest} patients with the event, and {fewest} without, are needed.{left_out}"
+            )
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            "table": self.cohort.path.name,
+            "synthetic": self.cohort.synthetic,
+            "outcome": str(self.definition),
+            "patients": len(self.rows),
+            "events": int(self.outcome.sum()),
+            "excluded": self.excluded,
+        }
+
+
+@dataclass(frozen=True)
+class Gland:
+    """Which of a pair of glands: ipsilateral, contralateral, both (as one volume), left or right."""
+
+    side: str
+    pair: str = "parotid"
+
+    def __str__(self) -> str:
+        return f"both {self.pair} glands" if self.side == "both" else f"the {self.side} {self.pair} gland"
+
+    @property
+    def follows_tumour(self) -> bool:
+        return self.side.endswith("lateral")
+
+    @property
+    def organs(self) -> str:
+        """As a formula names them. One that follows the tumour is written for the left."""
+        return {"both": f"{self.pair}_l+{self.pair}_r", "right": f"{self.pair}_r"}.get(
+            self.side, f"{self.pair}_l"
+        )
+
+
+@dataclass(frozen=True)
+class Design:
+    """`x[patient, column]` holds the `terms`, or else the DVH of the `gland`."""
+
+    selection: Selection
+    label: str
+    x: Array
+    terms: tuple[Term, ...] = ()
+    gland: Gland | None = None
+    whole_dvh: bool = False
+    own_covariates: dict[str, OwnCovariate] = field(default_factory=dict)
+
+    @property
+    def outcome(self) -> Array:
+        return self.selection.outcome
+
+    @property
+    def names(self) -> list[str]:
+        return [term.name for term in self.terms]
+
+    def only(self, feature_set: str) -> Design:
+        """The covariates and one of Dean's sets of features, for the very same patients."""
+        wanted = FEATURE_SETS[feature_set]
+        keep = [
+            i for i, term in enumerate(self.terms) if not term.metric or term.metric.split(".")[1] in wanted
+        ]
+        return replace(self, label=feature_set, x=self.x[:, keep], terms=tuple(self.terms[i] for i in keep))
+
+    def of(self, cohort: Cohort) -> Design:
+        """The same columns, for the patients of an external cohort."""
+        selection = Selection(cohort, self.selection.definition)
+        if self.gland:
+            x = _dvhs(selection, self.gland, self.whole_dvh)
+        else:
+            x = _encode(selection, self.terms, self.own_covariates)
+        selection.check_classes(2)
+        return replace(self, selection=selection, x=x)
+
+
+def _encode(selection: Selection, terms: Sequence[Term], own: dict[str, OwnCovariate]) -> Array:
+    """By the formula that a saved model uses, so that the two cannot differ."""
+    encoder = Logistic(intercept=0.0, terms=tuple(terms))
+    specs = COVARIATES | {key: covariate.spec(key) for key, covariate in own.items()}
+    doses = selection.features(encoder.features)
+    covariates = {key: selection.covariate(specs[key]) for key in encoder.covariates}
+    x = np.reshape(doses, (len(doses), len(selection.cohort.ids))).T[selection.rows]
+    clinical = {key: selection.known(column) for key, column in covariates.items()}
+    if not len(x):
+        selection.check_classes(1)
+    return np.column_stack([part for _, _, part in encoder.contributions(x, clinical)[1:]])
+
+
+def _own_covariate(cohort: Cohort, key: str) -> OwnCovariate:
+    """A number where most of the column's cells are numbers, and otherwise a choice."""
+    cells = [cell for cell in cohort.table.texts(key) if not is_blank(cell)]
+    label = cohort.table.columns[cohort.table.position(key)]
+    if sum(bool(re.fullmatch(r"[-+.,\deE]*\d", cell)) for cell in cells) > len(cells) / 2:
+        # Wide, so that two models declare it alike. The cohort's own span goes into each model's range.
+        return OwnCovariate(label=label, min=-1e9, max=1e9)
+    values = sorted({plain_word(cell) for cell in cells})
+    if set(values) <= {"y", "n", "yes", "no", "true", "false"}:
+        values = ["no", "yes"]
+    if not 2 <= len(values) <= _MOST_CATEGORIES:
+        raise cohort.error(
+            f"{label} has {len(values)} different words. A covariate is a number, or 2 to {_MOST_CATEGORIES} choices."
+        )
+    return TUMOUR_SIDE if key == SIDE else OwnCovariate(label=label, values=tuple(values))
+
+
+def _covariate_terms(key: str, values: Sequence[Any] | None) -> list[Term]:
+    """Dean's indicators for his covariates; for others the number itself, or each choice but the first."""
+    dean = builtin_models()["dean2018"].formula
+    assert isinstance(dean, Logistic)
+    if published := [term for term in dean.terms if term.covariate == key]:
+        return [
+            Term(covariate=key, any_of=term.any_of, label=term.label, coefficient=1.0) for term in published
+        ]
+    if values is None:
+        return [Term(covariate=key, coefficient=1.0)]
+    return [Term(covariate=key, any_of=(value,), coefficient=1.0) for value in values[1:]]
+
+
+def feature_design(
+    cohort: Cohort,
+    outcome: Outcome,
+    features: str | Sequence[str] = "standard",
+    covariates: Sequence[str] | None = None,
+    organ: str = MUCOSA,
+) -> Design:
+    """`features` is one of FEATURE_SETS, which come with Dean's covariates unless told, or a list of metrics."""
+    if isinstance(features, str):
+        label, metrics = features, [f"{organ}.{name}" for name in FEATURE_SETS[features]]
+        covariates = DEAN_COVARIATES if covariates is None else covariates
+    else:
+        label, metrics = "chosen", list(features)
+    keys = list(dict.fromkeys(map(plain_word, covariates or ())))
+    if column_key(outcome.column) in map(column_key, keys):
+        raise InputError(f"{outcome.column} is the outcome, so it cannot be a covariate too.")
+    if unfit := [key for key in keys if not re.fullmatch(r"[a-z][a-z0-9_]*", key)]:
+        raise cohort.error(f"{unfit[0]!r} cannot name a covariate. Use letters, digits and underscores.")
+    own = {key: _own_covariate(cohort, key) for key in keys if key not in COVARIATES}
+    terms = [term for key in keys for term in _covariate_terms(key, (own.get(key) or COVARIATES[key]).values)]
+    for feature in dict.fromkeys(map(Feature.parse, metrics)):
+        organs = " and ".join(ORGANS[name] for name in feature.organs)
+        terms.append(Term(metric=feature.name, label=f"{organs} {feature.metric.name}", coefficient=1.0))
+    if not terms:
+        raise InputError("There is nothing to fit on. Name a dose metric or a covariate.")
+    selection = Selection(cohort, outcome)
+    x = _encode(selection, terms, own)
+    selection.check_classes(FEWEST_OF_A_CLASS)
+    return Design(selection, label, x, tuple(terms), own_covariates=own)
+
+
+def _dvhs(selection: Selection, gland: Gland, whole: bool) -> Array:
+    curves = selection.cohort.dvh(gland.organs)
+    if gland.follows_tumour:
+        right = selection.cohort.dvh(f"{gland.pair}_r")
+        if right.shape != curves.shape:
+            raise selection.cohort.error(
+                "The left and right DVHs stop at different doses. Give both the same columns."
+            )
+        tumour_on_left = selection.covariate(TUMOUR_SIDE.spec(SIDE)) == "left"
+        curves = np.where((tumour_on_left == (gland.side == "ipsilateral"))[:, None], curves, right)
+    selection.exclude(np.isnan(curves).any(axis=1), f"no DVH of {gland}")
+    if whole or curves.shape[1] <= _SMITH_TOP_GY:
+        selection.cohort.check_whole(curves)
+    return np.pad(curves[selection.rows], [(0, 0), (0, _DVH_COLUMNS)])[:, :_DVH_COLUMNS]
+
+
+def dvh_design(cohort: Cohort, outcome: Outcome, gland: Gland, whole: bool = True) -> Design:
+    """LKB needs the `whole` DVH; the spline and the network can do with its first 70 Gy."""
+    selection = Selection(cohort, outcome)
+    x = _dvhs(selection, gland, whole)
+    selection.check_classes(FEWEST_OF_A_CLASS)
+    own = {SIDE: TUMOUR_SIDE} if gland.follows_tumour else {}
+    return Design(selection, gland.side, x, gland=gland, whole_dvh=whole, own_covariates=own)

@@ -1,0 +1,160 @@
+"""The papers' learners: each one's grid, how it scores that whole grid, and its formula once fitted."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn import config_context
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.class_weight import compute_sample_weight
+
+from bridge.modelling.design import Design
+from bridge.modelling.forest import ForestClassifier
+from bridge.modelling.lkb import LkbClassifier
+from bridge.modelling.network import NetworkClassifier
+from bridge.modelling.plr import PlrClassifier
+from bridge.modelling.spline import SplineClassifier
+from bridge.modelling.statistics import Array
+from bridge.modelling.svm import decision_values
+from bridge.ntcp.fitted_forms import Lateral
+from bridge.ntcp.forms import Formula
+
+Setting = dict[str, Any]
+_DECADES = (0.0001, 0.001, 0.01, 0.1, 1.0, 10.0, 100.0, 1000.0)
+
+
+def _grid(**choices: Sequence[Any]) -> list[Setting]:
+    return [dict(zip(choices, values, strict=True)) for values in product(*choices.values())]
+
+
+@dataclass(frozen=True)
+class Learner(ABC):
+    """Of settings that tie, the first in the grid wins, so the simplest come first."""
+
+    name: ClassVar[str]
+    title: ClassVar[str]
+    grid: ClassVar[list[Setting]]
+    published: ClassVar[Setting]  # what the paper's own tuning chose
+
+    @abstractmethod
+    def scores(self, x: Array, outcome: Array, unseen: Array, grid: Sequence[Setting], seed: int) -> Array:
+        """scores[setting, patient] of the unseen patients, after fitting on the others."""
+
+
+class RiskLearner(Learner):
+    """A learner whose scores are probabilities, so that it can be saved as a model."""
+
+    @abstractmethod
+    def fit(self, x: Array, outcome: Array, setting: Setting, seed: int) -> Any:
+        """A fitted scikit-learn estimator."""
+
+    def formula(self, estimator: Any, design: Design) -> Formula:
+        return estimator.formula(design.terms)
+
+    def scores(self, x: Array, outcome: Array, unseen: Array, grid: Sequence[Setting], seed: int) -> Array:
+        return np.array([self.fit(x, outcome, setting, seed).predict_proba(unseen)[:, 1] for setting in grid])
+
+    def for_share(self, setting: Setting, share: float) -> Setting:
+        """The setting that shrinks a fit on a share of the patients as much as this one does on all."""
+        return setting
+
+
+class Plr(RiskLearner):
+    name, title = "plr", "Penalised logistic regression"
+    grid = _grid(C=_DECADES[1:], penalty=("l1", "l2"))
+    published: ClassVar[Setting] = {"C": 0.001, "penalty": "l2"}
+
+    def fit(self, x: Array, outcome: Array, setting: Setting, seed: int) -> Any:
+        return PlrClassifier(**setting).fit(x, outcome)
+
+    def for_share(self, setting: Setting, share: float) -> Setting:
+        return setting | {"C": setting["C"] / share}
+
+
+class Svc(Learner):
+    name, title = "svc", "Support vector classifier"
+    grid = _grid(kernel=["linear"], C=_DECADES) + _grid(kernel=["rbf"], C=_DECADES, gamma=_DECADES)
+    published: ClassVar[Setting] = {"kernel": "rbf", "C": 0.0001, "gamma": 0.001}
+
+    def scores(self, x: Array, outcome: Array, unseen: Array, grid: Sequence[Setting], seed: int) -> Array:
+        scaler = StandardScaler()
+        x, unseen = scaler.fit_transform(x), scaler.transform(unseen)
+        weights = compute_sample_weight("balanced", outcome)
+        with config_context(assume_finite=True, skip_parameter_validation=True):
+            return np.array(list(decision_values(x, outcome, unseen, weights, grid)))
+
+
+@dataclass(frozen=True)
+class Rfc(RiskLearner):
+    name, title = "rfc", "Random forest"
+    grid = _grid(max_depth=(5, 10, 15, 20), max_features=(1.0, 0.5, "sqrt"))
+    published: ClassVar[Setting] = {"max_depth": 5, "max_features": "sqrt"}
+    trees: int = 1000
+
+    def fit(self, x: Array, outcome: Array, setting: Setting, seed: int) -> Any:
+        return ForestClassifier(self.trees, class_weight="balanced", random_state=seed, **setting).fit(
+            x, outcome
+        )
+
+    def scores(self, x: Array, outcome: Array, unseen: Array, grid: Sequence[Setting], seed: int) -> Array:
+        scores = np.empty((len(grid), len(unseen)))
+        for share in dict.fromkeys(setting["max_features"] for setting in grid):
+            depths = {
+                row: setting["max_depth"]
+                for row, setting in enumerate(grid)
+                if setting["max_features"] == share
+            }
+            deepest = self.fit(x, outcome, {"max_depth": max(depths.values()), "max_features": share}, seed)
+            scores[list(depths)] = deepest.risks_at(unseen, list(depths.values()))
+        return scores
+
+
+class DvhLearner(RiskLearner):
+    """Smith's learners, which take one gland's DVH and no covariates."""
+
+    def formula(self, estimator: Any, design: Design) -> Formula:
+        assert design.gland
+        formula, side = estimator.formula(design.gland.organs), design.gland.side
+        if side == "ipsilateral" or side == "contralateral":
+            return Lateral(gland=side, formula=formula)
+        return formula
+
+
+@dataclass(frozen=True)
+class LkbLearner(DvhLearner):
+    name, title = "lkb", "Lyman-Kutcher-Burman"
+    grid = _grid()
+    published: ClassVar[Setting] = {}
+    n: float | None = None
+
+    def fit(self, x: Array, outcome: Array, setting: Setting, seed: int) -> Any:
+        return LkbClassifier(self.n).fit(x, outcome)
+
+
+class SplineLearner(DvhLearner):
+    name, title = "spline", "Spline regression"
+    grid = _grid(knots=(0, 1, 2, 3))
+    published: ClassVar[Setting] = {"knots": 1}  # the paper does not give its choice
+
+    def fit(self, x: Array, outcome: Array, setting: Setting, seed: int) -> Any:
+        return SplineClassifier(**setting).fit(x, outcome)
+
+
+class NetworkLearner(DvhLearner):
+    name, title = "network", "Neural network"
+    grid = _grid(hidden_units=(5, 12, 18, 25), decay=(1.6, 0.8, 0.4, 0.2, 0.1))
+    published: ClassVar[Setting] = {"hidden_units": 12, "decay": 0.8}
+
+    def fit(self, x: Array, outcome: Array, setting: Setting, seed: int) -> Any:
+        return NetworkClassifier(random_state=seed, **setting).fit(x, outcome)
+
+    def for_share(self, setting: Setting, share: float) -> Setting:
+        return setting | {"decay": setting["decay"] * share}
+
+
+def learners(trees: int = 1000, lkb_n: float | None = None) -> dict[str, Learner]:
+    every = (Plr(), Svc(), Rfc(trees), LkbLearner(lkb_n), SplineLearner(), NetworkLearner())
+    return {learner.name: learner for learner in every}

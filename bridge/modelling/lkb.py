@@ -1,0 +1,107 @@
+"""The Lyman-Kutcher-Burman model by maximum likelihood, with profile-likelihood intervals."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import optimize, special, stats
+
+from bridge.modelling.classifier import DvhClassifier
+from bridge.modelling.statistics import Array
+from bridge.ntcp.forms import Lkb
+
+# Where the search ends. The fit works on the logarithms, in this order.
+LIMITS = {"td50_gy": (1.0, 300.0), "m": (0.01, 5.0), "n": (0.02, 20.0)}
+_STARTS_OF_N = (0.1, 1.0, 5.0)
+
+
+def _bins(cumulative: Array) -> Array:
+    """The share of the volume in each 1 Gy bin."""
+    shares = np.maximum(-np.diff(cumulative, axis=1, append=0), 0)
+    shares[:, 0] += 1e-12
+    return shares / shares.sum(axis=1, keepdims=True)
+
+
+def _log_geud(shares: Array, n: float) -> tuple[Array, Array]:
+    """ln gEUD of every patient at once, and its derivative by ln n."""
+    top_gy = shares.shape[1]
+    log_dose = np.log((np.arange(top_gy) + 0.5) / top_gy)
+    powers = np.exp(log_dose / n)
+    total = shares @ powers
+    relative = n * np.log(total)
+    return relative + np.log(top_gy), relative - shares @ (powers * log_dose) / total
+
+
+def _loss(logs: Array, shares: Array, sign: Array) -> tuple[float, Array]:
+    """The negative log-likelihood, and its gradient."""
+    td50_gy, m, n = np.exp(logs)
+    log_geud, by_n = _log_geud(shares, n)
+    scaled = np.exp(log_geud) / (m * td50_gy)
+    t = scaled - 1 / m
+    log_likelihood = special.log_ndtr(sign * t)
+    by_t = -sign * np.exp(-(t**2) / 2 - log_likelihood) / np.sqrt(2 * np.pi)
+    return -log_likelihood.sum(), np.array([-by_t @ scaled, -by_t @ t, by_t @ (scaled * by_n)])
+
+
+class LkbClassifier(DvhClassifier):
+    """Fits TD50, m and n, or holds `n` where it is given. The DVHs must reach past the highest dose."""
+
+    def __init__(self, n: float | None = None) -> None:
+        self.n = n
+
+    def _best(self, shares: Array, outcome: Array, held: dict[str, float]) -> Any:
+        held = held if self.n is None else held | {"n": self.n}
+        bounds = np.log([(held[name],) * 2 if name in held else limits for name, limits in LIMITS.items()])
+        fits = []
+        for n in [held["n"]] if "n" in held else _STARTS_OF_N:
+            start = np.array([np.median(_log_geud(shares, n)[0]), np.log(0.5), np.log(n)]).clip(*bounds.T)
+            fits.append(
+                optimize.minimize(
+                    _loss,
+                    start,
+                    (shares, 2 * outcome - 1),
+                    method="L-BFGS-B",
+                    jac=True,
+                    bounds=bounds,
+                    options={"ftol": 1e-12, "gtol": 1e-7},
+                )
+            )
+        return min(fits, key=lambda fit: fit.fun)
+
+    def _fit(self, x: Array, outcome: Array) -> None:
+        best = self._best(_bins(x), outcome, {})
+        self.parameters_ = dict(zip(LIMITS, np.exp(best.x).tolist(), strict=True))
+        self.log_likelihood_ = -float(best.fun)
+        self.at_limit_ = [
+            name for name, value in self.parameters_.items() if np.isclose(value, LIMITS[name]).any()
+        ]
+
+    def _risk(self, x: Array) -> Array:
+        td50_gy, m, n = self.parameters_.values()
+        return special.ndtr((np.exp(_log_geud(_bins(x), n)[0]) - td50_gy) / (m * td50_gy))
+
+    def intervals(self, x: Array, y: Array, level: float = 0.95) -> dict[str, list[float | None]]:
+        """Profile-likelihood intervals, given the data of the fit. None marks a side that the data leave open."""
+        shares, outcome = _bins(np.asarray(x, float)), np.asarray(y) == self.classes_[1]
+        cutoff = stats.chi2.ppf(level, 1) / 2 - self.log_likelihood_
+
+        def interval(name: str) -> list[float | None]:
+            def excess(value: float) -> float:
+                return float(self._best(shares, outcome, {name: value}).fun - cutoff)
+
+            return [_crossing(excess, self.parameters_[name], limit) for limit in LIMITS[name]]
+
+        return {name: interval(name) for name in LIMITS if name != "n" or self.n is None}
+
+    def formula(self, organ: str) -> Lkb:
+        td50_gy, m, n = (float(f"{value:.5g}") for value in self.parameters_.values())
+        return Lkb(organ=organ, td50_gy=td50_gy, m=m, n=n)
+
+
+def _crossing(excess: Callable[[float], float], inside: float, limit: float) -> float | None:
+    """The first zero on the way from the estimate to the limit."""
+    for outside in inside * (limit / inside) ** np.array([1 / 16, 1 / 4, 1 / 2, 1]):
+        if excess(outside) > 0:
+            return float(optimize.brentq(excess, inside, outside, rtol=1e-4))
+        inside = outside
+    return None

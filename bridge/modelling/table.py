@@ -1,0 +1,182 @@
+"""A cohort table, read strictly: one row for each patient, and numbers in the units that their columns name."""
+
+from __future__ import annotations
+
+import hashlib
+from dataclasses import dataclass
+from itertools import count, takewhile
+from pathlib import Path
+
+import numpy as np
+
+from bridge.dose.dvh import Dvh
+from bridge.dose.structure_dose import DvhDose
+from bridge.errors import InputError
+from bridge.modelling.columns import ID, SYNTHETIC, complete_column, dvh_column
+from bridge.modelling.statistics import Array
+from bridge.ntcp.clinical_table import ClinicalTable
+from bridge.ntcp.covariates import CovariateSpec
+from bridge.ntcp.forms import Feature
+from bridge.tables import Table, is_blank, read_table
+
+_YES_NO = CovariateSpec("outcome", "Outcome", ("yes", "no"))
+_PERCENT_KINDS = ("fraction_volume", "length", "circumference")
+MOST_GY = 200
+
+
+def read_patients(path: Path | str) -> Table:
+    """A table with each patient once."""
+    table = read_table(path, ID)
+    if not table.rows:
+        raise InputError("The table has a header but no patients.", path)
+    seen: dict[str, int] = {}
+    for row, patient_id in enumerate(table.texts(ID)):
+        if not patient_id:
+            raise table.error(row, f"{ID} is empty. Give it, or remove the row.")
+        if seen.setdefault(patient_id, row) != row:
+            first = table.row_numbers[seen[patient_id]]
+            raise table.error(
+                row, f"Duplicate {ID}: {patient_id} is also in row {first}. Keep one row for each patient."
+            )
+    return table
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A column of 0 and 1, or of numbers with a cut-off that makes the event."""
+
+    column: str
+    at_least: float | None = None
+    below: float | None = None
+
+    def __str__(self) -> str:
+        if self.at_least is not None:
+            return f"{self.column} at least {self.at_least:g}"
+        return self.column if self.below is None else f"{self.column} below {self.below:g}"
+
+    def cut(self, values: Array) -> Array:
+        """1 for an event, 0 for none, and NaN where the value is unknown."""
+        event = values >= self.at_least if self.below is None else values < self.below
+        return np.where(np.isnan(values), np.nan, event)
+
+
+class Cohort:
+    """Columns as arrays over all the table's rows. Unknown is NaN, or None for a covariate."""
+
+    def __init__(self, path: Path | str) -> None:
+        self.table = read_patients(path)
+        self.path = Path(path)
+        self.ids = np.array(self.table.texts(ID))
+        self.sha256 = hashlib.sha256(self.path.read_bytes()).hexdigest()
+        self.synthetic = any(patient_id.upper().startswith("SYNTHETIC") for patient_id in self.ids) or bool(
+            SYNTHETIC in self.table and (self.flags(SYNTHETIC) == 1).any()
+        )
+        self._numbers: dict[str, Array] = {}
+
+    def error(self, message: str) -> InputError:
+        return InputError(message, self.path)
+
+    def refuse(self, wrong: Array, column: str, remedy: str) -> None:
+        for row in np.flatnonzero(wrong):
+            raise self.table.error(row, f"{column} cannot be {self.table.texts(column)[row]!r}. {remedy}")
+
+    def numbers(self, column: str, low: float = -np.inf, high: float = np.inf) -> Array:
+        if column not in self._numbers:
+            self._numbers[column] = self.table.numbers(column)
+        values = self._numbers[column]
+        span = f"from {low:g} to {high:g}" if np.isfinite(high) else f"of {low:g} or more"
+        self.refuse((values < low - 1e-6) | (values > high + 1e-6), column, f"Give a number {span}.")
+        return values
+
+    def flags(self, column: str, remedy: str = "Give yes or no.") -> Array:
+        """A column of 1 and 0, or of yes and no."""
+        values = np.full(len(self.ids), np.nan)
+        for row, cell in enumerate(self.table.texts(column)):
+            try:
+                if cell[:1].isdigit():
+                    cell = f"{self.table.number(row, self.table.position(column)):g}"
+                values[row] = np.nan if is_blank(cell) else _YES_NO.parse(cell) == "yes"
+            except InputError:
+                values[row] = -1
+        self.refuse(values < 0, column, remedy)
+        return values
+
+    def outcome(self, outcome: Outcome) -> Array:
+        if outcome.at_least is None and outcome.below is None:
+            remedy = "An outcome is 1 or 0, or yes or no. For grades or ratios, give --at-least or --below."
+            return self.flags(outcome.column, remedy)
+        return outcome.cut(self.numbers(outcome.column))
+
+    def followed_fully(self, outcome: Outcome) -> Array:
+        """False for those who are in the table only because their gappy follow-up happened to show an event."""
+        column = complete_column(outcome.column)
+        return self.flags(column) != 0 if column in self.table else np.ones(len(self.ids), bool)
+
+    def covariate(self, spec: CovariateSpec, needed: bool = True) -> Array:
+        clinical = ClinicalTable(self.table, {spec.key: spec})
+        found = [clinical.for_patient(patient_id).get(spec.key) for patient_id in self.ids]
+        if needed and not any(found):
+            state = "is empty" if spec.key in self.table else "is missing"
+            raise self.error(
+                f"The column {spec.key!r} {state}. Give this covariate, or use a model without it."
+            )
+        return np.array([covariate and covariate.value for covariate in found], dtype=object)
+
+    def fractions(self) -> Array:
+        return self.numbers("fractions", 1) if "fractions" in self.table else np.full(len(self.ids), np.nan)
+
+    def feature(self, feature: Feature) -> Array:
+        """From its own column or, failing that, from its organs' columns or the 1 Gy DVH."""
+        metric = feature.metric
+        is_percent = metric.kind in _PERCENT_KINDS or (metric.kind == "volume_at" and metric.unit == "%")
+        if feature.name not in self.table:
+            if len(feature.organs) > 1 and (is_percent or metric.kind == "mean"):
+                parts = np.array([self.feature(Feature((organ,), metric)) for organ in feature.organs])
+                volumes_cc = np.array([self.numbers(f"{organ}.Volume[cc]", 1e-3) for organ in feature.organs])
+                return (parts * volumes_cc).sum(axis=0) / volumes_cc.sum(axis=0)
+            if metric.kind in ("mean", "geud", "dose_at") and dvh_column(feature.organs[0], 0) in self.table:
+                return self._from_dvh(feature)
+        if is_percent or metric.name.endswith("[Gy]"):
+            return self.numbers(feature.name, 0, 100 if is_percent else MOST_GY)
+        return self.numbers(feature.name)
+
+    def features(self, features: list[Feature]) -> list[Array]:
+        columns = [self.feature(feature) for feature in features]
+        percents = [c for f, c in zip(features, columns, strict=True) if f.metric.kind in _PERCENT_KINDS]
+        if len(percents) > 3 and 0 < np.nanmax(percents, initial=0) <= 1:
+            raise self.error(
+                "No V, L or C column exceeds 1, so they look like fractions. Give percent, 0 to 100."
+            )
+        return columns
+
+    def dvh(self, organs: str) -> Array:
+        """fractions[patient, Gy] from 0 Gy up, as far as the table's columns go."""
+        first = organs.split("+")[0]
+        levels = list(takewhile(lambda gy: gy < 2 or dvh_column(first, gy) in self.table, count()))
+        curves = np.column_stack([self.feature(Feature.parse(dvh_column(organs, gy))) for gy in levels]) / 100
+        for row in np.flatnonzero((curves[:, 0] < 0.999) | (np.diff(curves) > 1e-4).any(axis=1)):
+            raise self.table.error(
+                row,
+                f"The DVH of {organs} must start at 100 and never rise. Give the cumulative DVH, in percent.",
+            )
+        return curves
+
+    def check_whole(self, curves: Array) -> None:
+        """A gEUD needs the hottest part of the organ too."""
+        for row in np.flatnonzero(curves[:, -1] > 0.01):
+            raise self.table.error(
+                row,
+                f"The DVH stops at {curves.shape[1] - 1} Gy with {curves[row, -1]:.0%} of the organ above. "
+                "Add the columns for higher doses.",
+            )
+
+    def _from_dvh(self, feature: Feature) -> Array:
+        curves, fractions = self.dvh("+".join(feature.organs)), self.fractions()
+        self.check_whole(curves)
+        values = np.full(len(curves), np.nan)
+        known = np.isfinite(curves).all(axis=1) & (np.isfinite(fractions) | (not feature.metric.per_fraction))
+        for row in np.flatnonzero(known):
+            curve = np.minimum.accumulate(np.r_[1, curves[row, 1:], 0])
+            dose = DvhDose(Dvh(np.arange(len(curve)), curve))
+            values[row] = dose.metric(feature.metric, int(np.nan_to_num(fractions[row])))
+        return values
