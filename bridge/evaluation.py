@@ -60,7 +60,8 @@ def dose_obstacle(case: Case, settings: Settings) -> str | None:
     if case.rbe_unstated and not settings.ion_dose_includes_rbe:
         return (
             "This ion plan has only a PHYSICAL dose, which may lack the RBE and so look about 10% too low. "
-            "Export the EFFECTIVE dose or, if this one includes the RBE, set ion_dose_includes_rbe in the settings."
+            "Export the EFFECTIVE dose or, if this one includes the RBE, set ion_dose_includes_rbe in the "
+            "settings."
         )
     return None
 

@@ -24,7 +24,7 @@ class Settings(Strict):
     # States that ion doses exported as PHYSICAL already include the RBE.
     ion_dose_includes_rbe: bool = False
     # On the NTCP of dean2018, as a probability.
-    feeding_tube_threshold: float | None = Field(None, gt=0, lt=1)
+    feeding_tube_threshold: float | None = Field(default=None, gt=0, lt=1)
 
     @field_validator("aliases", "stand_ins")
     @classmethod

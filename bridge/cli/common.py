@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -51,6 +53,15 @@ def pairs(_: click.Context, __: click.Parameter, values: Sequence[str]) -> dict[
     return found
 
 
+def _organ_pairs(ctx: click.Context, parameter: click.Parameter, values: Sequence[str]) -> dict[str, str]:
+    from bridge.ntcp.organs import ORGANS
+
+    chosen = pairs(ctx, parameter, values)
+    if unknown := chosen.keys() - ORGANS.keys():
+        raise click.BadParameter(f"{', '.join(sorted(unknown))} is not an organ. Use {', '.join(ORGANS)}.")
+    return chosen
+
+
 json_option = click.option(
     "--json", "as_json", is_flag=True, is_eager=True, callback=_remember_json, help="Print one JSON document."
 )
@@ -81,7 +92,7 @@ clinical_options = stacked(
         "--organ",
         "organs",
         multiple=True,
-        callback=pairs,
+        callback=_organ_pairs,
         metavar="ORGAN=ROI",
         help="Name an organ's structure outright: parotid_l=Gland1.",
     ),
@@ -139,6 +150,16 @@ def given_cases(
     for case in cases:
         yield case
         problems += [refusal for refusal in case.structures.refusals.values() if refusal not in problems]
+
+
+def folder_name(case: Case) -> str:
+    """For a case's reports: readable, safe on any system, and never that of another plan or dose."""
+    names = [case.patient.id, case.plan_label]
+    sources = [source.sop_instance_uid or str(Path(source.name).resolve()) for source in case.sources]
+    readable = [re.sub(r"[^A-Za-z0-9]+", "-", name).strip("-")[:32] for name in names]
+    return "_".join(
+        filter(None, [*readable, hashlib.sha256(repr(names + sources).encode()).hexdigest()[:10]])
+    )
 
 
 def finish(body: Mapping[str, Any], problems: Iterable[Problem] = ()) -> NoReturn:

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import hashlib
-import re
 from collections import defaultdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -16,6 +14,7 @@ from bridge.cli.common import (
     clinical_options,
     clinical_source,
     finish,
+    folder_name,
     given_cases,
     json_option,
     read_settings,
@@ -24,9 +23,6 @@ from bridge.cli.common import (
 from bridge.cli.terminal import number, say, show_identity, show_table
 from bridge.errors import InputError, Problem
 from bridge.report.wording import DISCLAIMER, WHOLE_COURSE, Entry, covariate_text, percent, risk_text
-
-if TYPE_CHECKING:
-    from bridge.case import Case
 
 
 @click.command()
@@ -61,26 +57,13 @@ def command(
         if out:
             from bridge.report.bundle import build_reports
 
-            folder = out / _folder_name(case)
+            folder = out / folder_name(case)
             build_reports(result).write(folder)
             entry["report_folder"] = str(folder)
         entries.append(entry)
         if not as_json:
             show_result(entry)
     finish({"cases": entries}, problems)
-
-
-def _folder_name(case: Case) -> str:
-    """Readable and safe on any system. Another plan or dose never gets the same one."""
-    readable = (
-        re.sub(r"[^A-Za-z0-9]+", "-", text).strip("-")[:32] for text in (case.patient.id, case.plan_label)
-    )
-    identity = [
-        case.patient.id,
-        case.plan_label,
-        *(s.sop_instance_uid or Path(s.name).resolve() for s in case.sources),
-    ]
-    return "_".join(filter(None, [*readable, hashlib.sha256(repr(identity).encode()).hexdigest()[:10]]))
 
 
 def show_result(entry: Entry) -> None:

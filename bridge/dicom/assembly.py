@@ -96,9 +96,9 @@ def _doubts(assembly: Assembly) -> Iterator[str]:
         if dose.dose_type == "EFFECTIVE" and not ion_uids & set(dose.references):
             yield "The dose is EFFECTIVE, which without an ion plan may mean EQD2. Export the PHYSICAL dose."
         if dose.is_zero:
-            yield "One beam dose is zero throughout, so a beam may be missing. Export the dose of the whole plan."
+            yield "One beam dose is zero throughout, so a beam may be missing. Export the whole plan's dose."
         if dose.summation.startswith("BEAM") and not assembly.plans:
-            yield "The dose is of some beams only. Give the dose of the whole plan, or the plan with every beam's."
+            yield "The dose is of some beams only. Give the whole plan's dose, or the plan with every beam's."
 
 
 def _source(header: Header, file: DicomFile) -> Source:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import struct
 from collections.abc import Sequence
 
 import numpy as np
@@ -36,10 +37,10 @@ def first_z_mm(contour: Item) -> float | None:
 
 def _numbers(text: bytes, count: int) -> Floats:
     # A JSON parser reads decimals five times faster than NumPy, but DICOM also allows "+1" and ".5".
-    with contextlib.suppress(ValueError, TypeError):
+    with contextlib.suppress(ValueError, struct.error):
         values = orjson.loads(b"[%b]" % text.replace(b"\\", b","))
         if len(values) == count:
-            return np.fromiter(values, float, count)
+            return np.frombuffer(struct.pack(f"{count}d", *values))
     try:
         return np.array(text.split(b"\\"), dtype=float)
     except ValueError as error:

@@ -24,7 +24,7 @@ Terms = tuple[Term, ...]
 
 @dataclass
 class Choice:
-    """Each option is a whole dose. With none, `lacks` says what may yet come, or `fault` why that will not help."""
+    """Each option is a whole dose. With none, `lacks` says what may yet come, or `fault` what is wrong."""
 
     options: list[Terms] = field(default_factory=list)
     lacks: str | None = None
@@ -38,7 +38,7 @@ def unusable(dose: Header) -> str | None:
     if dose.dose_type not in ("PHYSICAL", "EFFECTIVE"):
         return f"The dose's type is {dose.dose_type or 'not stated'}. Export the PHYSICAL dose."
     if dose.summation not in _SUMMATIONS:
-        return f"The dose's summation type is {dose.summation or 'not stated'}. Export the dose of the whole plan."
+        return f"The dose's summation type is {dose.summation or 'not stated'}. Export the whole plan's dose."
     return None
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from pydicom.pixels import get_decoder
+from pydicom.pixels.decoders.base import get_decoder
 from pydicom.uid import UID, UncompressedTransferSyntaxes
 
 from bridge.dicom.elements import DicomFile, tag_of
@@ -70,8 +70,8 @@ def _frame_offsets_mm(file: DicomFile, frames: int, origin_mm: Floats, direction
     is_axial = np.abs(directions - np.eye(3)[::-1]).max() < 1e-3
     if abs(offsets_mm[0]) > _SAME_MM and not (is_axial and abs(offsets_mm[0] - origin_mm[2]) <= _SAME_MM):
         raise file.error(
-            "GridFrameOffsetVector starts neither at 0 nor at the z of an axial grid, so the frames' positions "
-            "are ambiguous. Export the dose again."
+            "GridFrameOffsetVector starts neither at 0 nor at the z of an axial grid, so the frames' "
+            "positions are ambiguous. Export the dose again."
         )
     return offsets_mm - offsets_mm[0]
 
@@ -98,18 +98,11 @@ def _pixels(file: DicomFile, shape: tuple[int, int, int]) -> NDArray[Any]:
 
 
 def _decompressed(file: DicomFile, shape: tuple[int, int, int], bits: int) -> NDArray[Any]:
+    layout: dict[str, Any] = dict(zip(("number_of_frames", "rows", "columns"), shape, strict=True))
+    layout |= {"samples_per_pixel": 1, "photometric_interpretation": "MONOCHROME2", "pixel_representation": 0}
+    layout |= {"bits_allocated": bits, "bits_stored": bits}
     try:
-        values, _ = get_decoder(UID(file.syntax)).as_array(
-            file.raw("PixelData"),
-            number_of_frames=shape[0],
-            rows=shape[1],
-            columns=shape[2],
-            samples_per_pixel=1,
-            bits_allocated=bits,
-            bits_stored=bits,
-            pixel_representation=0,
-            photometric_interpretation="MONOCHROME2",
-        )
+        values, _ = get_decoder(UID(file.syntax)).as_array(file.raw("PixelData"), **layout)
         return values.reshape(shape)
     except Exception as error:  # each codec fails in its own way
         raise file.error(

@@ -10,7 +10,7 @@ from functools import cache, cached_property
 
 from pydicom import Dataset
 from pydicom.charset import convert_encodings, decode_bytes
-from pydicom.datadict import DicomDictionary, tag_for_keyword
+from pydicom.datadict import dictionary_has_tag, dictionary_VR, tag_for_keyword
 from pydicom.dataelem import RawDataElement
 from pydicom.tag import BaseTag
 from pydicom.uid import DeflatedExplicitVRLittleEndian, ExplicitVRBigEndian
@@ -77,6 +77,8 @@ class Item:
         return values[0] if values else None
 
     def integer(self, keyword: str) -> int | None:
+        if (raw := self.raw(keyword).rstrip()).isdigit() and len(raw) <= 12:
+            return int(raw)
         value = self.number(keyword)
         if value is not None and not value.is_integer():
             raise self.error(f"{keyword} is {value:g}, which is not a whole number. Export the file again.")
@@ -164,7 +166,7 @@ class DicomFile(Item):
         """The standard attributes at the top level, without sequences and pixels."""
         dataset = Dataset()
         for number, (start, end) in self.spans.items():
-            vr = DicomDictionary.get(number, ("SQ",))[0]
+            vr = dictionary_VR(number) if dictionary_has_tag(number) else ""
             if len(vr) == 2 and vr != "SQ" and end - start < _LONGEST_ATTRIBUTE:
                 tag, value = BaseTag(number), self.framing.data[start:end]
                 dataset[tag] = RawDataElement(

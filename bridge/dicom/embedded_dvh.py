@@ -10,7 +10,7 @@ from bridge.errors import InputError
 
 
 def embedded_dvhs(case: Case) -> dict[str, Dvh]:
-    """By structure name. DVHs of relative dose, of combined structures or of a part of the course are left out."""
+    """By structure name. Those of relative dose, combined structures or a part of the course are left out."""
     files = {
         role: [f for s, f in zip(case.sources, case.files, strict=False) if s.role == role]
         for role in ("structures", "dose")

@@ -64,7 +64,7 @@ class Header:
 
     @classmethod
     def from_json(cls, text: str) -> Header:
-        fields = {
+        fields: dict[str, Any] = {
             key: tuple(value) if isinstance(value, list) else value for key, value in json.loads(text).items()
         }
         groups = tuple(Group(g["number"], tuple(g["beams"]), g["fractions"]) for g in fields["groups"])

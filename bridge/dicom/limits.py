@@ -1,4 +1,4 @@
-"""Limits on DICOM input. Each is far above what a clinic exports, and bounds the memory or time of a refusal."""
+"""Limits on DICOM input: far above what a clinic exports, they bound the memory and time of a refusal."""
 
 MAX_OBJECT_BYTES = 1 << 30
 MAX_INFLATED_BYTES = 1 << 29

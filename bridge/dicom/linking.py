@@ -111,8 +111,8 @@ def _link_plans(
     plan = plans[0]
     if len(plan.references) != 1:
         raise InputError(
-            f"The plan {plan.label!r} refers to {len(plan.references) or 'no'} structure sets, and may be cut off. "
-            "To pair its dose with one, use --dose and --structures.",
+            f"The plan {plan.label!r} refers to {len(plan.references) or 'no'} structure sets, and may be "
+            "cut off. To pair its dose with one, use --dose and --structures.",
             plan.source,
         )
     offered = doses_of.get(tuple(sorted(p.sop_instance_uid for p in plans)), [])

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,7 +34,7 @@ class Loops:
     def starts(self) -> Indices:
         return self.counts.cumsum() - self.counts
 
-    def following(self, values: Floats) -> Floats:
+    def following(self, values: NDArray[Any]) -> NDArray[Any]:
         """For each vertex, the value at the next one round its loop."""
         shifted = np.empty_like(values)
         shifted[:-1] = values[1:]
@@ -60,7 +61,7 @@ class Loops:
     @cached_property
     def has_area(self) -> Flags:
         found = np.abs(self.signed_areas_mm2) >= _LEAST_AREA_MM2
-        for loop in np.flatnonzero(~found):
+        for loop in np.flatnonzero(~found).tolist():
             # The halves of a figure of eight cancel in the signed area, but not in this one.
             x, y = (axis - axis[0] for axis in self.vertices(loop).T)
             found[loop] = np.abs(x[:-1] * y[1:] - x[1:] * y[:-1]).sum() / 2 >= _LEAST_AREA_MM2
@@ -148,7 +149,7 @@ def _is_even(planes_mm: Floats) -> bool:
 
 
 def _without_specks(loops: Loops) -> Loops:
-    """A loop with next to no area stays only as a tip: one slice past an end, and within that end's outline."""
+    """A loop with next to no area stays only as a tip: one slice past an end, within that end's outline."""
     keep = loops.has_area.copy()
     if not keep.all() and _is_even(planes_mm := planes_of(loops.z_mm[keep])[0]):
         for end_mm, inner_mm in (planes_mm[:2], planes_mm[:-3:-1]):

@@ -21,18 +21,26 @@ _MOST_NODES = 1 << 25
 
 def locate(nodes: Floats, positions: Floats) -> tuple[Indices, Floats]:
     """The cell that each position lies in, and how far across it; the end value holds past the ends."""
-    place = np.interp(positions, nodes, np.arange(len(nodes), dtype=float))
-    cell = np.minimum(place.astype(np.intp), len(nodes) - 2)
+    last = len(nodes) - 1
+    step = (nodes[-1] - nodes[0]) / last
+    # Searching is slow, and on evenly spaced nodes needless.
+    if positions.size > 1000 and np.abs(nodes[1:] - nodes[:-1] - step).max() < 1e-9:
+        place = (positions - nodes[0]) * (1 / step)
+        np.minimum(np.maximum(place, 0, out=place), last, out=place)
+    else:
+        place = np.interp(positions, nodes, np.arange(last + 1.0))
+    cell = np.minimum(place.astype(np.intp), last - 1)
     return cell, (place - cell).astype(np.float32)
 
 
-def _along(values: NDArray[Any], axis: int, nodes: Floats, positions: Floats) -> Floats:
+def _along(values: Floats, axis: int, nodes: Floats, positions: Floats) -> Floats:
     """Linear interpolation along one axis."""
     cell, across = locate(nodes, positions)
-    if ((across == 0) | (across == 1)).all():
-        return values.take(cell + (across == 1), axis)
-    low = values.take(cell, axis).astype(np.float32, copy=False)
-    return low + (values.take(cell + 1, axis) - low) * across.reshape([-1] + [1] * (values.ndim - 1 - axis))
+    low, mixed = values.take(cell, axis), values.take(cell + 1, axis)
+    mixed -= low
+    mixed *= across.reshape([-1] + [1] * (values.ndim - 1 - axis))
+    mixed += low
+    return mixed
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +60,7 @@ class Patch:
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """Stored values times `scale` are Gy. Along array axis i, voxels lie at `centres_mm[i]` in `directions[i]`."""
+    """Values times `scale` are Gy. Along array axis i, voxels lie at `centres_mm[i]` in `directions[i]`."""
 
     values: NDArray[Any]
     scale: float

@@ -20,7 +20,7 @@ _NUDGE = 1 + 1e-6
 
 
 def subdivided(nodes_mm: Floats, size_mm: float, low_mm: float, high_mm: float) -> Floats:
-    """The nodes, with each cell cut into equal parts of at most about `size_mm`, as far as they are needed."""
+    """The nodes, with each cell cut into equal parts of about `size_mm`, between two bounds."""
     widths = nodes_mm[1:] - nodes_mm[:-1]
     parts = np.ceil(widths / size_mm - 0.25).clip(1, None)
     steps = widths / parts
@@ -32,9 +32,8 @@ def subdivided(nodes_mm: Floats, size_mm: float, low_mm: float, high_mm: float) 
 
 def _pieces(cuts_mm: Floats, low_mm: Floats, high_mm: Floats) -> tuple[Indices, Indices, Floats, Floats]:
     """Stretches divided at the cuts: each piece's stretch, cell, middle and length."""
-    first = (cuts_mm.searchsorted(low_mm, "right") - 1).clip(0, len(cuts_mm) - 2)
-    last = cuts_mm.searchsorted(high_mm).clip(first + 1, len(cuts_mm) - 1)
-    stretch, cell = expand(first, last - first)
+    first, last = cuts_mm[1:-1].searchsorted(low_mm, "right"), cuts_mm[1:-1].searchsorted(high_mm) + 1
+    stretch, cell = expand(first, np.maximum(last - first, 0))
     start, stop = np.maximum(cuts_mm[cell], low_mm[stretch]), np.minimum(cuts_mm[cell + 1], high_mm[stretch])
     return stretch, cell, (start + stop) / 2, stop - start
 
@@ -51,14 +50,16 @@ def mean_over(values: Floats, patch: Patch, solid: Solid, tiles: Strips) -> floa
     rows = (shares @ values.reshape(len(values), -1)).reshape(-1, len(patch.x_mm))
 
     widths = patch.x_mm[1:] - patch.x_mm[:-1]
-    running = np.zeros(rows.shape)
-    np.cumsum((rows[:, :-1] + rows[:, 1:]) * (widths / 2), axis=1, out=running[:, 1:])
+    # The integral along each row up to a node, plus half of the next cell at that node's value.
+    running = rows * np.convolve(widths, [0.5, 0.5]).astype(np.float32)
+    running.cumsum(axis=1, out=running)
     row, up = locate(patch.y_mm, tiles.y_mm)
     column, along = locate(patch.x_mm, np.stack([tiles.left_mm, tiles.right_mm]))
     node = (tiles.plane * len(patch.y_mm) + row) * len(patch.x_mm) + column
     node = np.stack([node, node + len(patch.x_mm)])
     start = rows.take(node)
-    up_to = running.take(node) + (start + (rows.take(node + 1) - start) * along / 2) * along * widths[column]
+    in_cell = start * (along - 0.5) + (rows.take(node + 1) - start) * (along * along / 2)
+    up_to = running.take(node) + in_cell * widths[column]
     lower, upper = up_to[:, 1] - up_to[:, 0]
     total = (lower + (upper - lower) * up) * tiles.section_mm2
     return float(total.sum() / (tiles.section_mm2 * (tiles.right_mm - tiles.left_mm)).sum())

@@ -82,8 +82,8 @@ class Metric:
                 metric._check(name)
                 return metric
         raise InputError(
-            f"{name!r} is not a dose metric. Write it like {', '.join(SUMMARY_NAMES)}, D95%[Gy], D0.03cc[Gy], "
-            "V20Gy[%], V20Gy[cc] or gEUD(n=0.5)[Gy]; or, per fraction, like V140, L140, C140 or eta001."
+            f"{name!r} is not a dose metric. Write it like {', '.join(SUMMARY_NAMES)}, D95%[Gy], "
+            "D0.03cc[Gy], V20Gy[%], V20Gy[cc] or gEUD(n=0.5)[Gy]; or, per fraction, V140, L140, C140, eta001."
         )
 
     def _check(self, name: str) -> None:
@@ -118,7 +118,7 @@ def geud(
     alpha_beta_gy: float | None = None,
     fractions: int | None = None,
 ) -> tuple[float, Floats]:
-    """Generalised EUD of course doses, and its gradient. With an alpha/beta, of the dose in 2 Gy fractions."""
+    """Generalised EUD of course doses, and its gradient. With an alpha/beta, it is taken on EQD2."""
     dose_gy = np.maximum(dose_gy, 0)
     share = weights / weights.sum()
     slope: Floats | float = 1.0

@@ -8,7 +8,7 @@ import numpy as np
 
 from bridge.dose.contours import Solid
 from bridge.dose.dvh import Floats
-from bridge.dose.ragged import Indices, expand
+from bridge.dose.ragged import Indices, expand, totals
 from bridge.errors import InputError
 
 # Far beyond any anatomy; it bounds the memory that a zigzag contour can ask for.
@@ -91,7 +91,7 @@ def strips(solid: Solid, lines_mm: Floats) -> Strips:
     left, right = order[::2], order[1::2]
     plane, height_mm, left_mm, right_mm = plane[left], heights[band[left]], x_mm[left], x_mm[right]
 
-    tiled_mm2 = np.bincount(plane, height_mm * (right_mm - left_mm), len(solid.z_mm))
+    tiled_mm2 = totals(plane, height_mm * (right_mm - left_mm), len(solid.z_mm))
     area_mm2 = _exact_areas(solid, edge[order], x_mm[order], tiled_mm2)
     depth_mm = solid.thickness_mm * area_mm2 / np.maximum(tiled_mm2, 1e-12)
     return Strips(plane, left_mm, right_mm, y_mm[left], height_mm, height_mm * depth_mm[plane])
@@ -118,7 +118,7 @@ def _exact_areas(solid: Solid, edge: Indices, x_mm: Floats, tiled_mm2: Floats) -
 def plane_centroids(tiles: Strips, planes: int) -> tuple[Floats, Floats, Floats]:
     """Each plane's volume in mm3, and the x and y of its centroid."""
     volume_mm3 = tiles.section_mm2 * (tiles.right_mm - tiles.left_mm)
-    total_mm3 = np.bincount(tiles.plane, volume_mm3, planes)
+    total_mm3 = totals(tiles.plane, volume_mm3, planes)
     x_mm, y_mm = (
         np.bincount(tiles.plane, volume_mm3 * place, planes) / np.maximum(total_mm3, 1e-12)
         for place in ((tiles.left_mm + tiles.right_mm) / 2, tiles.y_mm)

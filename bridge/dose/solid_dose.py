@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable
 from functools import cached_property
 
 import numpy as np
@@ -19,7 +19,9 @@ from bridge.dose.surface import Extremes, dose_map
 
 MOST_OUTSIDE = 0.01
 # Boxes are sized to give a structure about this many, and are never larger than a voxel.
-_BOXES = 12_000
+_BOXES = 6000
+# Up to this many voxels, the DVH's boxes are kept for the moments.
+_SMALL_PATCH = 50_000
 _LEAST_STRIPS = 40
 _TALLEST_STRIP_MM = 2.5
 
@@ -29,6 +31,7 @@ class SolidDose(StructureDose):
 
     def __init__(self, name: str, solid: Solid, dose: Dose) -> None:
         self._solid = solid
+        self._kept_boxes: list[Boxes] = []
         low_mm, high_mm = solid.box_mm
         self._patch = patch = dose.patch(low_mm, high_mm)
         strip_mm = min((high_mm[1] - low_mm[1]) / _LEAST_STRIPS, _TALLEST_STRIP_MM)
@@ -45,7 +48,7 @@ class SolidDose(StructureDose):
         outside = 0.0 if patch.covered is None else 1 - mean_over(patch.covered, patch, solid, self._tiles)
         if outside > MOST_OUTSIDE:
             raise Unusable(
-                f"{outside:.1%} of {name} lies outside the dose grid. Export the dose on a grid that covers it.",
+                f"{outside:.1%} of {name} lies outside the dose grid. Export a dose grid that covers it.",
                 volume_cc=self.volume_cc,
             )
         if outside > 5e-4:
@@ -69,11 +72,15 @@ class SolidDose(StructureDose):
     def extremes_gy(self) -> tuple[float, float]:
         return self._extremes.overall_gy()
 
-    def _boxes(self) -> Iterator[Boxes]:
-        strip_mm = float(self._tiles.height_mm.max())
-        return boxes(
-            self._patch, self._solid, self._tiles, (self.volume_cc * 1000 / _BOXES / strip_mm) ** 0.5
-        )
+    def _boxes(self) -> Iterable[Boxes]:
+        if self._kept_boxes:
+            return self._kept_boxes
+        size_mm = (self.volume_cc * 1000 / _BOXES / float(self._tiles.height_mm.max())) ** 0.5
+        parts = boxes(self._patch, self._solid, self._tiles, size_mm)
+        if self._patch.dose_gy.size > _SMALL_PATCH:
+            return parts
+        self._kept_boxes = list(parts)
+        return self._kept_boxes
 
     @cached_property
     def dvh(self) -> Dvh:

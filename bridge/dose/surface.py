@@ -7,12 +7,12 @@ import numpy as np
 from bridge.dose.contours import Solid
 from bridge.dose.dvh import Floats
 from bridge.dose.grid import Patch, locate
-from bridge.dose.ragged import Indices, batches, expand
+from bridge.dose.ragged import Indices, batches
 from bridge.dose.scanlines import at_crossing, crossed, in_order
 from bridge.dose.spatial import DoseMap
 
-RAYS = 360
-_BATCH = 1 << 15
+RAYS = 180
+_BATCH = 1 << 14
 
 
 class _Points:
@@ -91,7 +91,7 @@ class Extremes:
 
 
 def ray_angles() -> Floats:
-    """In radians from anterior towards the patient's left, and off the axes, along which edges tend to run."""
+    """In radians from anterior to the patient's left, and off the axes, along which edges tend to run."""
     return (np.arange(RAYS) + 0.5) * (2 * np.pi / RAYS)
 
 
@@ -123,17 +123,17 @@ def dose_map(
 
     peaks_gy = np.full(len(solid.z_mm) * RAYS, -np.inf, np.float32)
     step_mm = min(np.median(np.diff(patch.x_mm)), np.median(np.diff(patch.y_mm))).clip(1, 4) / 2
-    steps = np.ceil(length_mm / step_mm).astype(np.intp)
-    for batch in batches(steps + 1, _BATCH) if len(ray) else ():
-        at_plane, direction = np.divmod(ray[batch], RAYS)
-        stretch, step = expand(np.zeros_like(direction), steps[batch] + 1)
-        radius_mm = near_mm[batch][stretch] + step * (length_mm[batch] / steps[batch])[stretch]
-        points = _Points(
-            patch,
-            at_plane[stretch],
-            locate(patch.x_mm, centre_x_mm[at_plane][stretch] + radius_mm * ray_x[direction][stretch]),
-            locate(patch.y_mm, centre_y_mm[at_plane][stretch] + radius_mm * ray_y[direction][stretch]),
+    counts = np.ceil(length_mm / step_mm).astype(np.intp) + 1
+    for batch in batches(counts, _BATCH) if len(ray) else ():
+        (at_plane, direction), count = np.divmod(ray[batch], RAYS), counts[batch]
+        starts = count.cumsum() - count
+        step = np.arange(count.sum()) - starts.repeat(count)
+        radius_mm = near_mm[batch].repeat(count) + step * (length_mm[batch] / (count - 1)).repeat(count)
+        column, row = (
+            locate(nodes, centre[at_plane].repeat(count) + radius_mm * along[direction].repeat(count))
+            for nodes, centre, along in ((patch.x_mm, centre_x_mm, ray_x), (patch.y_mm, centre_y_mm, ray_y))
         )
-        np.maximum.at(peaks_gy, ray[batch][stretch], points.dose_gy(planes_gy))
+        dose_gy = _Points(patch, at_plane.repeat(count), column, row).dose_gy(planes_gy)
+        np.maximum.at(peaks_gy, ray[batch].repeat(count), dose_gy)
     peaks_gy[np.isinf(peaks_gy)] = np.nan
     return DoseMap(solid.z_mm, np.degrees(angle), peaks_gy.reshape(-1, RAYS))

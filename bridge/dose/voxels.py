@@ -87,8 +87,8 @@ def voxel_doses(
     directions = [_DIRECTIONS.get(letter, (-1, 0)) for letter in axes.upper()]
     if sorted(place for place, _ in directions) != [0, 1, 2]:
         raise InputError(
-            f"axes cannot be {axes!r}. Give the direction in which each array axis runs: one of L and R, one of "
-            'A and P, and one of S and I, as in "SPL".'
+            f"axes cannot be {axes!r}. Give the direction in which each array axis runs: one of L and R, "
+            'one of A and P, and one of S and I, as in "SPL".'
         )
     if spacing.shape != (3,) or not (np.isfinite(spacing) & (spacing > 0)).all():
         raise InputError("spacing_mm must be three numbers above 0.")

@@ -55,7 +55,7 @@ class CovariateSpec:
         for value in self.values:
             if word == plain_word(value) or number == value:
                 return value
-        meant = self.spellings.get(word, _YES_NO.get(word) if set(self.values) == {"yes", "no"} else None)
+        meant = self.spellings.get(word, _PAIRS.get(frozenset(self.values), {}).get(word))
         if meant is None:
             raise InputError(
                 f"{self.key} cannot be {given!r}. Give one of: {', '.join(map(str, self.values))}."
@@ -63,7 +63,11 @@ class CovariateSpec:
         return meant
 
 
-_YES_NO = {"y": "yes", "true": "yes", "1": "yes", "n": "no", "false": "no", "0": "no"}
+# How any covariate with just these two values may be typed.
+_PAIRS: dict[frozenset[Value], dict[str, str]] = {
+    frozenset({"yes", "no"}): {"y": "yes", "true": "yes", "1": "yes", "n": "no", "false": "no", "0": "no"},
+    frozenset({"left", "right"}): {"l": "left", "r": "right"},
+}
 _SITES = (
     "oral_cavity",
     "oropharynx",

@@ -68,6 +68,10 @@ class Formula(Strict):
     def score(self, x: Floats, clinical: Columns) -> tuple[Floats, Floats | None]:
         """The score `[n]`, and its gradient `[n, k]` where the formula is smooth."""
 
+    def values_to_try(self, key: str, low: float, high: float) -> tuple[float, ...]:
+        """The values of an unknown number among which the score has its extremes."""
+        return low, high
+
     def contributions(self, x: Floats, clinical: Columns) -> list[tuple[str, Any, Floats]]:
         """For a score that is a sum: each term's label, input (None for a constant) and part of the score."""
         return []
@@ -86,7 +90,7 @@ class Term(Strict):
     transform: Literal["sqrt"] | None = None
     coefficient: Coefficient
     mean: float = 0.0
-    sd: float = Field(1.0, gt=0)
+    sd: float = Field(default=1.0, gt=0)
     label: str | None = None
 
     @model_validator(mode="after")
@@ -164,7 +168,7 @@ class Lkb(Formula):
     td50_gy: float = Field(gt=0)
     m: float = Field(gt=0)
     n: float = Field(gt=0)
-    alpha_beta_gy: float | None = Field(None, gt=0)
+    alpha_beta_gy: float | None = Field(default=None, gt=0)
 
     @cached_property
     def features(self) -> tuple[Feature, ...]:

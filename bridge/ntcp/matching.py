@@ -109,8 +109,8 @@ def _usable(case: Case, organ: str, how: How, names: list[str], by_name: list[st
     if organ == MUCOSA and dose.length_mm is not None and round(dose.length_mm, 3) < SHORTEST_MUCOSA_MM:
         return replace(
             found,
-            reason=f"{name} is {dose.length_mm:.4g} mm long, under {SHORTEST_MUCOSA_MM:g} mm. Contour the mucosa "
-            "from the roof of the nasopharynx to the suprasternal notch.",
+            reason=f"{name} is {dose.length_mm:.4g} mm long, under {SHORTEST_MUCOSA_MM:g} mm. Contour the "
+            "mucosa from the roof of the nasopharynx to the suprasternal notch.",
         )
     return replace(found, dose=dose)
 

@@ -42,7 +42,7 @@ class CovariateRule(Bounds):
     `otherwise` says what is given then: an extrapolated number, none, or the range over `values`.
     """
 
-    values: tuple[Value, ...] | None = Field(None, min_length=1)
+    values: tuple[Value, ...] | None = Field(default=None, min_length=1)
     span: tuple[float, float] | None = None
     otherwise: Literal["extrapolate", "no_number", "range"] = "no_number"
 
@@ -66,7 +66,7 @@ class OwnCovariate(Strict):
     """A covariate beyond the standard ones: a choice of `values`, or a number from `min` to `max`."""
 
     label: str
-    values: tuple[Value, ...] | None = Field(None, min_length=2)
+    values: tuple[Value, ...] | None = Field(default=None, min_length=2)
     min: float | None = None
     max: float | None = None
 
@@ -143,6 +143,8 @@ class Model(Strict):
             self._check_values(key, rule.values, f"range.covariates.{key}.values")
         if isinstance(self.formula, Logistic):
             self._check_terms(self.formula)
+        elif isinstance(self.formula, Forest):
+            self._check_terms(self.formula.encoder)
         return self
 
     def _check_values(self, key: str, values: tuple[Value, ...] | None, where: str) -> None:
@@ -204,7 +206,8 @@ class Model(Strict):
                     spec.low if rule.min is None else rule.min,
                     spec.high if rule.max is None else rule.max,
                 )
-                found[key] = tuple(filter(rule.allows, spec.values or ())) or rule.span or ends
+                choices = tuple(filter(rule.allows, spec.values or ()))
+                found[key] = choices or self.formula.values_to_try(key, *(rule.span or ends))
         return found
 
     def rows(self, x: ArrayLike, clinical: Mapping[str, Any]) -> tuple[Floats, Columns]:

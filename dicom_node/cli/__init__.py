@@ -19,6 +19,7 @@ COMMANDS = {
     "metrics": ("bridge.cli.metrics", "Dose metrics for any structures."),
     "compare": ("bridge.cli.compare", "Delta NTCP between plans of one patient."),
     "escalate": ("bridge.cli.escalate", "How far a plan can be scaled within NTCP limits."),
+    "commission": ("bridge.cli.commission", "Check this installation, and write a record to sign."),
     "phantom": ("bridge.cli.phantom", "Write a synthetic head-and-neck export."),
     "serve": ("dicom_node.cli.serve", "Run the DICOM node."),
     "init": ("dicom_node.cli.init", "Write a commented configuration for the node."),
