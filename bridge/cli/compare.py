@@ -32,8 +32,8 @@ def _reference(cases: list[Case], label: str | None, path: Path) -> Case:
     if len(found) != 1:
         labels = ", ".join(repr(case.plan_label) for case in cases)
         raise InputError(
-            f"The reference must be one plan, and this holds: {labels}. Choose one with --reference-plan LABEL, "
-            "or give it a folder of its own.",
+            f"The reference must be one plan, and this holds: {labels}. Choose one with "
+            "--reference-plan LABEL, or give it a folder of its own.",
             path,
         )
     return found[0]

@@ -16,13 +16,13 @@ from bridge.cli.common import (
     clinical_options,
     clinical_source,
     finish,
+    folder_name,
     given_cases,
     json_option,
     pairs,
     read_settings,
     settings_option,
 )
-from bridge.cli.evaluate import _folder_name
 from bridge.errors import InputError, Problem, json_document
 
 
@@ -84,7 +84,7 @@ def command(
             problems.append(error.problem)
             continue
         entries.append(escalation.to_dict())
-        folder = out and out / _folder_name(case)
+        folder = out and out / folder_name(case)
         if folder:
             folder.mkdir(parents=True, exist_ok=True)
             (folder / "escalation.pdf").write_bytes(escalation_pdf(escalation))

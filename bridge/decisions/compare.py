@@ -94,7 +94,7 @@ def compare(
     organs: Mapping[str, str] | Sequence[Mapping[str, str]] | None = None,
     settings: Settings | None = None,
 ) -> Comparison:
-    """Each other plan minus the reference. `organs` is for all plans, or one for each, the reference first."""
+    """Each other plan minus the reference. `organs` serves all plans, or is a list with one for each."""
     if not others:
         raise InputError("There is no plan to compare with the reference. Give at least one other.")
     cases = [reference, *others]

@@ -25,7 +25,7 @@ _GRID = range(round(LEAST_SCALE * _STEPS), round(MOST_SCALE * _STEPS) + 1, _STEP
 
 @dataclass(frozen=True)
 class Limit:
-    """One limit on its own: the largest scale that it allows and what stops it there, or why it allows none."""
+    """One limit on its own: the largest scale that it allows and what stops it, or why it allows none."""
 
     ntcp: float
     scale: float | None
@@ -59,6 +59,8 @@ class Escalation:
             "bound_by": self.bound_by,
             "reason": self.reason,
             "missing": self.missing,
+            "covariates": {key: asdict(covariate) for key, covariate in self.planned.covariates.items()},
+            "warnings": list(self.planned.warnings),
             "prescription_gy": self.scaled and self.scaled.case.prescription_gy,
             "peak_gy": self.scaled and self.scaled.case.peak_gy,
             "limits": {model: asdict(limit) for model, limit in self.limits.items()},
@@ -78,11 +80,11 @@ class Escalation:
 
 def _meets(result: ModelResult, limit: float) -> bool:
     highest = result.ntcp_range[1] if result.ntcp_range else result.ntcp
-    return in_range(result) and highest is not None and highest <= limit
+    return highest is not None and highest <= limit
 
 
 def _largest(holds: Callable[[int], bool]) -> int | None:
-    """The top of the stretch of scales that holds nearest the plan: a risk that dips again beyond is no permit."""
+    """The top of the stretch of scales that holds nearest the plan. A risk may dip again beyond it."""
     held = [step for step in _GRID if holds(step)]
     if not held:
         return None

@@ -59,7 +59,8 @@ def from_density(centre_gy: Floats, density: Floats, volume_cc: float | None) ->
 def by_name(curves: Sequence[tuple[str, Dvh | str]]) -> dict[str, Dvh | str]:
     """Text stands for an unusable curve. A repeated name gets its position, so that none hides another."""
     counts = Counter(name for name, _ in curves)
-    return {
-        f"{name} ({number})" if counts[name] > 1 else name: curve
-        for number, (name, curve) in enumerate(curves, start=1)
-    }
+    named: dict[str, Dvh | str] = {}
+    for number, (name, curve) in enumerate(curves, start=1):
+        unique = f"{name} ({number})" if counts[name] > 1 else name
+        named[unique] = f"{unique}: {curve}" if isinstance(curve, str) else curve
+    return named

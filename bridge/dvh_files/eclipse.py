@@ -157,7 +157,7 @@ def _structure(block: _Section, plan: _Section, ends_file: bool) -> Dvh | str:
     except InputError as error:
         if ends_file and block.values.get("mean dose") not in ("", "N/A"):
             # Whatever followed is lost too.
-            raise InputError(f"Structure {block.values['structure']!r}: {error.message}") from error
+            raise InputError(f"{block.values['structure']}: {error.message}") from error
         return error.message
 
 

@@ -182,13 +182,13 @@ def read_dvh_table(text: str, path: Path, fractions: int | None) -> list[Case]:
         plans.setdefault(key, []).append(row)
     cases = []
     for (patient_id, label), rows in plans.items():
-        curves = layout.curves(rows)
-        faults = [f"Structure {name!r}: {curve}" for name, curve in curves if isinstance(curve, str)]
+        curves = by_name(layout.curves(rows))
+        faults = [curve for curve in curves.values() if isinstance(curve, str)]
         if len(faults) == len(curves):
             raise InputError(faults[0], path)
         cases.append(
             Case.from_dvhs(
-                by_name(curves),
+                curves,
                 fractions=_fractions(table, labels.get("fractions", nothing), rows, fractions),
                 patient=Patient(patient_id),
                 plan_label=label or path.stem,

@@ -24,7 +24,7 @@ def _covariate_columns(table: Table, specs: Mapping[str, CovariateSpec]) -> dict
     headings |= {column_key(key): key for key in specs}
     positions: dict[str, int] = {}
     for position, name in enumerate(table.columns):
-        key = headings.get(column_key(name))
+        key = headings.get(column_key(name), "")
         if key in specs and positions.setdefault(key, position) != position:
             raise InputError(
                 f"The columns {table.columns[positions[key]]!r} and {name!r} both give {key}. Keep one.",

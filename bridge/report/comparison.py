@@ -1,22 +1,29 @@
 """A comparison on one page: the risks, what the change costs, the proton thresholds and the DVHs."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
+from pathlib import Path
+from typing import Literal
 
 from bridge.case import Patient
 from bridge.decisions.compare import COVERAGE, NOTABLE_GY, Comparison, Difference, Plan
 from bridge.decisions.deltas import Delta
 from bridge.decisions.protons import ThresholdTest
+from bridge.ntcp.organs import ORGANS
 from bridge.report.blocks import Block, Grid, Heading, PageBreak, Panel, Paragraph, Table, Text, Tone, small
 from bridge.report.comparison_figures import PLAN_COLOURS, dvh_overlays, swatch
 from bridge.report.typeset import printable_name, typeset
 from bridge.report.wording import WHOLE_COURSE, covariate_text, risk_text
+from bridge.result import Result
 
 _MOST_TARGETS = 4
+# With more plans, there is room for the change of each risk but not for the risk itself.
+_ROOMY_PLANS = 2
 _PLANS_A_PAGE = len(PLAN_COLOURS) - 1
 _VERDICTS = {"met": "met", "not_met": "not met", "undecided": "undecided", "not_evaluated": "not evaluated"}
+_SHORT_VERDICTS = {"met": "met", "not_met": "no", "undecided": "?", "not_evaluated": "n/a"}
 # Each difference with the plan's short name, since labels are long and may be the same.
 Named = Sequence[tuple[str, Difference]]
 
@@ -25,19 +32,24 @@ def _cell(*pieces: str | Text) -> Paragraph:
     return Paragraph([replace(p if isinstance(p, Text) else Text(p), size="small") for p in pieces])
 
 
-def _plan_row(name: str, plan: Plan, colour: str) -> list[Block]:
-    case = plan.case
-    facts = [
-        f"{case.fractions} fractions" if case.fractions else "fractions unknown",
-        f"{case.prescription_gy:.4g} Gy prescribed" if case.prescription_gy else "",
-        "ions" if case.is_ion else "",
-        *(s.sop_instance_uid or s.name for s in case.sources[:1]),
-    ]
-    label = _cell(
-        Text(f"{name}: {case.plan_label or 'no label'}", True),
-        Text(f"  {' · '.join(filter(None, facts))}", tone="muted"),
-    )
-    return [swatch(colour), label]
+def _key(plans: Mapping[str, Plan]) -> Table:
+    """Each plan's colour and label. Many plans stand in two columns, without their UIDs."""
+    roomy = len(plans) <= _ROOMY_PLANS + 1
+    cells: list[Block] = []
+    for (name, plan), colour in zip(plans.items(), PLAN_COLOURS, strict=False):
+        case = plan.case
+        facts = [
+            f"{case.fractions} fractions" if case.fractions else "fractions unknown",
+            f"{case.prescription_gy:.4g} Gy prescribed" if case.prescription_gy else "",
+            "ions" if case.is_ion else "",
+            *(s.sop_instance_uid or Path(s.name).name for s in case.sources[:1] if roomy),
+        ]
+        label = Text(f"{name}: {case.plan_label or 'no label'}", True)
+        cells += [swatch(colour), _cell(label, Text(f"  {' · '.join(filter(None, facts))}", tone="muted"))]
+    widths = (1, 25) if roomy else (1, 12, 1.4, 12)
+    cells += [""] * (-len(cells) % len(widths))
+    rows = [cells[start : start + len(widths)] for start in range(0, len(cells), len(widths))]
+    return Table([], rows, "", widths, ruled=False)
 
 
 def _change(change: Delta) -> Text:
@@ -53,26 +65,25 @@ def _change(change: Delta) -> Text:
 
 
 def _risks(reference: Plan, others: Named) -> Table:
+    roomy = len(others) <= _ROOMY_PLANS
+    size: Literal["normal", "small"] = "normal" if roomy else "small"
     rows: list[list[Block]] = []
     titles = [result.model.title for result in reference.result.models.values()]
     for model_id, result in reference.result.models.items():
-        title = result.model.title
+        title = Text(result.model.title, size=size)
+        with_id = len(others) == 1 or titles.count(title.text) > 1
         row: list[Block] = [
-            _cell(
-                title,
-                Text(f"  {model_id}", tone="muted") if len(others) < 4 or titles.count(title) > 1 else "",
-            ),
-            _cell(risk_text(result.to_dict())),
+            Paragraph([title, small(f"  {model_id}" if with_id else "")]),
+            Text(risk_text(result.to_dict()), size=size),
         ]
         for _, other in others:
-            own, change = other.plan.result.models[model_id], _change(other.models[model_id])
-            # With many plans there is room for the difference only.
-            shown = len(others) < 3 or not change.text
-            row += [
-                _cell(risk_text(own.to_dict()) if shown else "", *(["  ", change] if change.text else []))
-            ]
+            risk = Text(risk_text(other.plan.result.models[model_id].to_dict()), size=size)
+            change = replace(_change(other.models[model_id]), size=size)
+            row += [risk, change] if roomy else [change if change.text else small("no number")]
         rows.append(row)
-    header = ["Outcome", "Reference", *(f"{name}, change" if len(others) < 3 else name for name, _ in others)]
+    header = ["Outcome", "Reference"]
+    for name, _ in others:
+        header += [name, "Change"] if roomy else [name]
     return Table(header, rows, "l" + "r" * (len(header) - 1))
 
 
@@ -112,17 +123,18 @@ def _coverage(reference: Plan, others: Named, targets: Sequence[str]) -> Table:
     return Table(header, rows, "l" + "r" * (len(header) - 1))
 
 
-def _gain(test: ThresholdTest) -> Paragraph:
+def _gain(test: ThresholdTest, words: Mapping[str, str]) -> Paragraph:
     gains = [test.gain] if test.gain is not None else test.gain_range or []
     # Rounded down, so that a gain just short of a threshold never reads as reaching it.
     text = " to ".join(f"{math.floor(1000 * gain + 1e-9) / 10:z.1f}" for gain in gains)
     tone: Tone = "good" if test.verdict == "met" else "warning" if test.verdict == "undecided" else "muted"
-    return _cell(f"{text} " if text else "", Text(_VERDICTS[test.verdict], test.verdict == "met", tone))
+    return _cell(f"{text} " if text else "", Text(words[test.verdict], test.verdict == "met", tone))
 
 
 def _thresholds(others: Named) -> Table:
+    words = _VERDICTS if len(others) <= _ROOMY_PLANS else _SHORT_VERDICTS
     rows: list[list[Block]] = [
-        [_cell(tests[0].label), _cell(f"{100 * tests[0].threshold:g}"), *map(_gain, tests)]
+        [_cell(tests[0].label), _cell(f"{100 * tests[0].threshold:g}"), *(_gain(t, words) for t in tests)]
         for tests in zip(*(other.protons.tests for _, other in others), strict=True)
     ]
     verdicts = [_cell(Text(_VERDICTS[other.protons.verdict], True)) for _, other in others]
@@ -145,33 +157,33 @@ def _warnings(reference: Plan, others: Named) -> list[Block]:
     return [Panel(lines, "bad")] if lines else []
 
 
-def _notes(reference: Plan, others: Named) -> list[Block]:
-    """What bears on the numbers, and why some are absent. An organ's fault is said once, not for each model."""
-    plans = [("Reference", reference), *((name, other.plan) for name, other in others)]
-    found, unknown = [], []
-    for name, plan in plans:
-        faults = [organ.reason for organ in plan.result.organs.values() if organ.reason]
-        found += [(name, fault.partition(" Contour it")[0]) for fault in faults]
-        for model in plan.result.models.values():
-            found += [(name, note) for note in model.notes]
-            if model.status == "partial":
-                unknown += model.missing
-            if model.reason and not (model.status == "partial" and model.reason.startswith("Unknown")):
-                rest = model.reason
-                for fault in faults:
-                    rest = rest.replace(fault, "")
-                found += [(name, rest.strip())] if rest.strip() else []
-    everyone = ", ".join(name for name, _ in plans)
-    said = [text if names == everyone else f"{names}: {text}" for names, text in _once_each(found)]
-    if unknown:
-        keys = ", ".join(dict.fromkeys(unknown))
+def _remarks(result: Result) -> list[str]:
+    """What bears on the numbers, and why some are absent. An organ's fault is said once for all models."""
+    faults = {key: organ.reason for key, organ in result.organs.items() if organ.reason}
+    absent = [key for key in faults if not result.organs[key].candidates]
+    remarks = [f"Not found: {', '.join(ORGANS[key].lower() for key in absent)}."] if absent else []
+    remarks += [fault for key, fault in faults.items() if key not in absent]
+    for model in result.models.values():
+        reason = model.reason if model.reason and not (model.status == "partial" and model.missing) else ""
+        for fault in faults.values():
+            reason = reason.replace(fault, "")
+        remarks += filter(None, [reason.strip(), *model.notes])
+    return remarks
+
+
+def _notes(plans: Mapping[str, Plan], others: Named) -> list[Block]:
+    everyone = ", ".join(plans)
+    found = _once_each([(name, remark) for name, plan in plans.items() for remark in _remarks(plan.result)])
+    said = [text for names, text in found if names == everyone]
+    said += [f"{names}: {text}" for names, text in found if names != everyone]
+    changes = (change for _, other in others for change in other.models.values() if change.delta_range)
+    if keys := ", ".join(dict.fromkeys(key for change in changes for key in change.missing)):
         said.insert(0, f"Unknown: {keys}. A range spans their possible values, the same in both plans.")
     return [small(" ".join(said), "warning")] if said else []
 
 
 def _page(reference: Plan, others: Named) -> list[Block]:
-    plans = [reference, *(other.plan for _, other in others)]
-    names = ["Reference", *(name for name, _ in others)]
+    plans = {"Reference": reference} | {name: other.plan for name, other in others}
     targets = _shown_targets(reference, others)
     coverage: list[Block] = [
         Heading("Target coverage and maximum dose", 2),
@@ -182,29 +194,23 @@ def _page(reference: Plan, others: Named) -> list[Block]:
     thresholds: list[Block] = [Heading("Dutch thresholds for protons", 2), _thresholds(others)]
     if unlike := [name for name, other in others if not other.protons.applies]:
         thresholds.append(
-            small(f"For information only: not known as ions against photons ({', '.join(unlike)}).")
+            small(f"They are for ions against a photon reference. {', '.join(unlike)}: for information only.")
         )
     given = [f"{key} {covariate_text(c.value)}" for key, c in reference.result.covariates.items()]
     return [
-        Table(
-            [],
-            [_plan_row(*row) for row in zip(names, plans, PLAN_COLOURS, strict=False)],
-            "ll",
-            (1, 25),
-            False,
-        ),
+        _key(plans),
         *_warnings(reference, others),
         Heading("Risk, and its change from the reference in percentage points", 2),
         _risks(reference, others),
-        *_notes(reference, others),
+        *_notes(plans, others),
         *([Grid([coverage, thresholds], (2, 3))] if len(others) == 1 else [*coverage, *thresholds]),
-        Grid(dvh_overlays(plans, targets), (1, 1, 1, 1)),
+        dvh_overlays(list(plans.values()), targets),
         small(f"Covariates, for every plan: {', '.join(given) or 'none known'}. {WHOLE_COURSE}"),
     ]
 
 
 def comparison_blocks(comparison: Comparison) -> list[Block]:
-    """The body of the PDF, which the web page and the terminal show too. Six plans fit beside the reference."""
+    """The body of the PDF, which the web page and the terminal show too."""
     named = [(f"Plan {number}", other) for number, other in enumerate(comparison.differences, start=1)]
     blocks: list[Block] = []
     for start in range(0, len(named), _PLANS_A_PAGE):

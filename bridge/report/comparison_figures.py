@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from bridge.decisions.compare import Plan, usable_dose
 from bridge.dose.structure_dose import StructureDose
 from bridge.report import svg
-from bridge.report.blocks import Figure
+from bridge.report.blocks import Figure, Grid
 from bridge.report.plots import Axis, Series, line_plot
 from bridge.result import curve
 
-PLAN_COLOURS = (svg.INK, svg.BLUE, svg.VERMILION, svg.GREEN, svg.ORANGE, svg.PINK, svg.SKY)
+PLAN_COLOURS = (svg.INK, svg.VERMILION, svg.BLUE, svg.GREEN, svg.ORANGE, svg.PINK, svg.SKY)
 _CHARTS = {
     "Pharyngeal mucosa": ("pharyngeal_mucosa",),
     "Parotids, right dashed": ("parotid_l", "parotid_r"),
-    "Submandibulars, right dashed": ("submandibular_l", "submandibular_r"),
+    "Submandibulars, likewise": ("submandibular_l", "submandibular_r"),
     "Oral cavity": ("oral_cavity",),
     "Superior constrictor": ("constrictor_sup",),
     "Middle constrictor": ("constrictor_mid",),
@@ -30,8 +30,8 @@ def _series(dose: StructureDose, colour: str, dashed: bool = False) -> Series:
     return Series(points["dose_gy"], points["volume_percent"], colour=colour, dashed=dashed)
 
 
-def dvh_overlays(plans: Sequence[Plan], targets: Sequence[str]) -> list[Figure]:
-    """The plans take `PLAN_COLOURS` in order."""
+def dvh_overlays(plans: Sequence[Plan], targets: Sequence[str]) -> Grid:
+    """The plans take `PLAN_COLOURS` in order. With several, their tables leave less room for the charts."""
     coloured = list(zip(plans, PLAN_COLOURS, strict=False))
     charts = {
         "Targets": [
@@ -48,10 +48,13 @@ def dvh_overlays(plans: Sequence[Plan], targets: Sequence[str]) -> list[Figure]:
             for organ in organs
             if (dose := plan.result.organs[organ].dose)
         ]
-    x = Axis("Dose (Gy)", 0, 1.03 * max(plan.case.peak_gy for plan in plans))
-    y = Axis("Volume (%)", 0, 100)
-    return [
-        Figure(line_plot(series, x, y, title=f"DVHs: {title}", width=215, height=135), caption=title)
+    highest_gy = 1.03 * max(plan.case.peak_gy for plan in plans)
+    ticks = {float(gy): str(gy) for gy in range(0, int(highest_gy), 20)} if 40 < highest_gy < 140 else None
+    x, y = Axis("Dose (Gy)", 0, highest_gy, ticks), Axis("Volume (%)", 0, 100)
+    height = {2: 190, 3: 130}.get(len(plans), 105)
+    figures = [
+        Figure(line_plot(series, x, y, title=f"DVHs: {title}", width=205, height=height), title)
         for title, series in charts.items()
         if series
     ]
+    return Grid(figures, (1, 1, 1, 1))

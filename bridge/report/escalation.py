@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from bridge.decisions.escalate import Escalation
+from bridge.decisions.escalate import Escalation, Limit
 from bridge.report import svg
 from bridge.report.blocks import Block, Figure, Heading, Panel, Table, Text, small
 from bridge.report.comparison import decision_pdf
@@ -13,11 +13,10 @@ from bridge.report.wording import WHOLE_COURSE, covariate_text, risk_text
 from bridge.result import ModelResult
 
 _CAVEAT = (
-    "Every dose is multiplied by one factor, in the same number of fractions. Only the limits above are checked: "
-    "not the spinal cord, the brainstem or any other constraint. Models of physical dose take no account of the "
-    "changed dose per fraction."
+    "Every dose is multiplied by one factor, in the same number of fractions. Only the limits above are "
+    "checked: not the spinal cord, the brainstem or any other constraint. Models of physical dose take no "
+    "account of the changed dose per fraction."
 )
-_BOUNDS = {"limit": "its limit", "model_range": "the model's range", "search_range": "the end of the search"}
 
 
 def _scale(scale: float) -> str:
@@ -56,26 +55,27 @@ def _answer(escalation: Escalation) -> Panel:
     return Panel(lines, "accent" if escalation.scale >= 1 else "warning")
 
 
+def _alone(limit: Limit) -> str:
+    if limit.scale is None:
+        return "none"
+    if limit.bound_by == "search_range":
+        return f"{limit.scale:g} or more"
+    return _scale(limit.scale) + (" (end of range)" if limit.bound_by == "model_range" else "")
+
+
 def _risks(escalation: Escalation) -> Table:
     rows: list[list[Block]] = []
     for model_id, planned in escalation.planned.models.items():
         limit = escalation.limits.get(model_id)
         if planned.status == "not_evaluated" and not limit:
             continue
-        alone = ""
-        if limit:
-            alone = (
-                f"{_scale(limit.scale)}, by {_BOUNDS[limit.bound_by]}"
-                if limit.scale and limit.bound_by
-                else "none"
-            )
         rows.append(
             [
                 [Text(planned.model.title, model_id == escalation.binding), small(model_id)],
                 risk_text(planned.to_dict()),
                 risk_text(escalation.scaled.models[model_id].to_dict()) if escalation.scaled else "",
                 f"{100 * limit.ntcp:g}%" if limit else "",
-                alone,
+                _alone(limit) if limit else "",
             ]
         )
     return Table(["Outcome", "As planned", "Scaled", "Limit", "Largest scale on its own"], rows, "lrrrr")
@@ -96,7 +96,9 @@ def _curves(escalation: Escalation) -> list[Block]:
         colour = svg.PALETTE[number % len(svg.PALETTE)]
         low, high = 100 * np.transpose([_span(result.models[model_id]) for result in curve.values()])
         if not np.isnan(high).all():
-            series.append(Series(x, high, model_id, colour, low=low, high=high))
+            series.append(
+                Series(x, high, model_id, colour, low=low if (low < high).any() else None, high=high)
+            )
             series.append(Series(x[[0, -1]], [100 * limit.ntcp] * 2, colour=colour, dashed=True))
     if not series:
         return []
