@@ -44,8 +44,10 @@ def build_case(
                 f"The plan states {planned} fractions, which are used in place of the {fractions} given."
             )
         fractions = planned
+    ion_doses = [dose for dose in assembly.doses if _is_of_ions(dose, plans)]
     if not plans:
-        warnings.append("With no plan, the dose is taken as a whole course of photons.")
+        kind = "ions" if ion_doses else "photons"
+        warnings.append(f"With no plan, the dose is taken as a whole course of {kind}.")
     prescriptions_gy = [plan.prescription_gy for plan in plans]
     prescription_gy = sum(filter(None, prescriptions_gy)) if plans and all(prescriptions_gy) else None
 
@@ -56,15 +58,14 @@ def build_case(
         if own := tuple(term for term in assembly.terms if term.dose.references == (plan.sop_instance_uid,)):
             doubt = implausible_dose(dose_of(own).peak_gy, plan.fractions, plan.prescription_gy)
             doubts.append(doubt and f"In the plan {plan.label!r}: {doubt}")
-    ion_uids = {plan.sop_instance_uid for plan in plans if plan.is_ion}
     case = Case(
         ContouredStructures(structure_set, dose, frame),
         _patient(list(files.values()), plans[0].planned_at if plans else ""),
         assembly.label,
         fractions,
         phases=sum(len(plan.groups) or 1 for plan in plans) or _phases_of(assembly.doses[0]),
-        is_ion=bool(ion_uids),
-        rbe_unstated=any(d.dose_type == "PHYSICAL" and ion_uids & set(d.references) for d in assembly.doses),
+        is_ion=bool(ion_doses),
+        rbe_unstated=any(dose.dose_type == "PHYSICAL" for dose in ion_doses),
         prescription_gy=prescription_gy,
         dose_doubt=next(filter(None, doubts), None),
         warnings=tuple(warnings),
@@ -85,15 +86,23 @@ def build_case(
     return case
 
 
+def _is_of_ions(dose: Header, plans: Sequence[Header]) -> bool:
+    """By its plans or, without them, by the class that it says they are of."""
+    return (
+        any(plan.is_ion for plan in plans if plan.sop_instance_uid in dose.references)
+        if plans
+        else dose.is_ion
+    )
+
+
 def _phases_of(dose: Header) -> int:
     return max(len(dose.references), len({group.number for group in dose.groups}), 1)
 
 
 def _doubts(assembly: Assembly) -> Iterator[str]:
     """Why a dose that can be measured may still not be the course's."""
-    ion_uids = {plan.sop_instance_uid for plan in assembly.plans if plan.is_ion}
     for dose in assembly.doses:
-        if dose.dose_type == "EFFECTIVE" and not ion_uids & set(dose.references):
+        if dose.dose_type == "EFFECTIVE" and not _is_of_ions(dose, assembly.plans):
             yield "The dose is EFFECTIVE, which without an ion plan may mean EQD2. Export the PHYSICAL dose."
         if dose.is_zero:
             yield "One beam dose is zero throughout, so a beam may be missing. Export the whole plan's dose."

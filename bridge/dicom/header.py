@@ -48,8 +48,8 @@ class Header:
     # A plan's structure set, or a dose's plans.
     references: tuple[str, ...] = ()
     groups: tuple[Group, ...] = ()
-    # Of a plan.
     is_ion: bool = False
+    # Of a plan.
     prescription_gy: float | None = None
     planned_at: str = ""
     # Of a dose.
@@ -67,8 +67,10 @@ class Header:
         fields: dict[str, Any] = {
             key: tuple(value) if isinstance(value, list) else value for key, value in json.loads(text).items()
         }
-        groups = tuple(Group(g["number"], tuple(g["beams"]), g["fractions"]) for g in fields["groups"])
-        return cls(**fields | {"groups": groups})
+        fields["groups"] = tuple(
+            Group(g["number"], tuple(g["beams"]), g["fractions"]) for g in fields["groups"]
+        )
+        return cls(**fields)
 
     @property
     def fractions(self) -> int | None:
@@ -146,8 +148,8 @@ def _plan(file: DicomFile) -> dict[str, Any]:
 
 def _structures(file: DicomFile) -> dict[str, Any]:
     rois = file.items("StructureSetROISequence")
-    if rois and tag_of("ROIContourSequence") not in file.spans:
-        raise file.error("The structure set names its structures but holds no contours: it may be cut off.")
+    if tag_of("ROIContourSequence" if rois else "StructureSetROISequence") not in file.spans:
+        raise file.error("The structure set lacks its structures or their contours: it may be cut off.")
     frames = _distinct(rois, "ReferencedFrameOfReferenceUID")
     return {
         "label": file.text("StructureSetLabel"),
@@ -172,6 +174,7 @@ def _dose(file: DicomFile) -> dict[str, Any]:
             Group(group.integer("ReferencedFractionGroupNumber"), tuple(sorted(_beam_numbers(group))))
             for group in groups
         ),
+        "is_ion": uid.RTIonPlanStorage in _distinct(plans, "ReferencedSOPClassUID"),
         "units": file.code("DoseUnits"),
         "dose_type": file.code("DoseType"),
         "summation": summation,

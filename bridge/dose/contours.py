@@ -98,6 +98,20 @@ class Solid:
         return self.top_mm - self.bottom_mm
 
     @cached_property
+    def bounding_edges(self) -> Flags | None:
+        """Which edges bound the solid; None if all do. One drawn twice, like a keyhole, does not."""
+        loops = self.loops
+        next_x, next_y = loops.next_mm
+        # The same for an edge in either direction and, by the irrational weights, for no other edge.
+        keys = (loops.x_mm + next_x) + np.pi * (loops.y_mm + next_y) + np.e * np.abs(next_x - loops.x_mm)
+        keys += np.sqrt(2) * np.abs(next_y - loops.y_mm) + self.plane_of_vertex * np.sqrt(1e5)
+        ordered = np.sort(keys)
+        if not (ordered[1:] == ordered[:-1]).any():
+            return None
+        _, which, counts = np.unique(keys, return_inverse=True, return_counts=True)
+        return (counts[which] % 2 == 1) & ((next_x != loops.x_mm) | (next_y != loops.y_mm))
+
+    @cached_property
     def box_mm(self) -> tuple[list[float], list[float]]:
         low, high = self.loops.boxes_mm[:2].min(axis=1), self.loops.boxes_mm[2:].max(axis=1)
         return [*low, self.bottom_mm[0]], [*high, self.top_mm[-1]]

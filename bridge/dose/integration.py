@@ -16,6 +16,7 @@ from bridge.dose.scanlines import Strips
 
 _BATCH = 1 << 14
 _LEAST_BINS = 1000
+# Lifts a dose that is a rounding error under a bin's edge onto it.
 _NUDGE = 1 + 1e-6
 
 
@@ -167,7 +168,7 @@ def histogram(parts: Iterable[Boxes], least_gy: float, most_gy: float, volume_cc
             bends[1:] += past
     below = np.append(0, bends.cumsum().cumsum())
     lowest, highest = max(lowest, least_gy), min(highest, most_gy)
-    edges_gy = (first + np.arange(len(below))) * width_gy
+    edges_gy = (first + np.arange(len(below))) * (width_gy / _NUDGE)
     within = (edges_gy > lowest) & (edges_gy < highest)
     fraction = np.minimum.accumulate(1 - below[within] / below[-1])
     return Dvh(

@@ -12,7 +12,7 @@ from bridge.dose.spatial import DoseMap, Spatial
 from bridge.errors import InputError
 
 # A dose that equals a level but for rounding is "at or above" it.
-AT_LEVEL = 1 - 1e-6
+AT_LEVEL = 1 - 2e-6
 
 
 class Unusable(InputError):

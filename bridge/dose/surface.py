@@ -11,7 +11,7 @@ from bridge.dose.ragged import Indices, batches
 from bridge.dose.scanlines import at_crossing, crossed, in_order
 from bridge.dose.spatial import DoseMap
 
-RAYS = 180
+RAYS = 360
 _BATCH = 1 << 14
 
 
@@ -46,16 +46,24 @@ class Extremes:
         (column, u), (row, v) = locate(patch.x_mm, loops.x_mm), locate(patch.y_mm, loops.y_mm)
         x_edge, x_line = crossed(column, loops.following(column))
         y_edge, y_line = crossed(row, loops.following(row))
+        vertex: Indices | slice = slice(None)
+        if (bounds := solid.bounding_edges) is not None:
+            vertex = np.union1d(np.flatnonzero(bounds), loops.following(np.arange(len(bounds)))[bounds])
+            x_edge, x_line = x_edge[bounds[x_edge]], x_line[bounds[x_edge]]
+            y_edge, y_line = y_edge[bounds[y_edge]], y_line[bounds[y_edge]]
         y_mm = at_crossing(loops.y_mm, next_y, loops.x_mm, next_x, x_edge, patch.x_mm[x_line + 1])
         x_mm = at_crossing(loops.x_mm, next_x, loops.y_mm, next_y, y_edge, patch.y_mm[y_line + 1])
         (row_on_x, v_on_x), (column_on_y, u_on_y) = locate(patch.y_mm, y_mm), locate(patch.x_mm, x_mm)
         on_x, on_y = np.ones(len(x_edge), np.float32), np.ones(len(y_edge), np.float32)
-        self._plane = np.concatenate([plane, plane[x_edge], plane[y_edge]])
+        self._plane = np.concatenate([plane[vertex], plane[x_edge], plane[y_edge]])
         self._outline = _Points(
             patch,
             self._plane,
-            (np.concatenate([column, x_line, column_on_y]), np.concatenate([u, on_x, u_on_y])),
-            (np.concatenate([row, row_on_x, y_line]), np.concatenate([v, v_on_x, on_y])),
+            (
+                np.concatenate([column[vertex], x_line, column_on_y]),
+                np.concatenate([u[vertex], on_x, u_on_y]),
+            ),
+            (np.concatenate([row[vertex], row_on_x, y_line]), np.concatenate([v[vertex], v_on_x, on_y])),
         )
 
         # Runs of nodes inside, as pairs of flat indices.
