@@ -1,16 +1,15 @@
 """The web application: every route, behind one guard."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from starlette.applications import Starlette
 
+from dicom_node.service import Service
+from dicom_node.web import api, monitoring, pages, sign_in
+from dicom_node.web.access import Access
 from dicom_node.web.config import WebConfig
+from dicom_node.web.endpoint import Site, routes
 
-if TYPE_CHECKING:
-    from dicom_node.service import Service
+ENDPOINTS = (*pages.ENDPOINTS, *sign_in.ENDPOINTS, *api.ENDPOINTS, *monitoring.ENDPOINTS)
 
 
 def build_app(service: Service, config: WebConfig) -> Starlette:
-    return Starlette()
+    return Starlette(routes=routes(Site(service, config, Access(config)), ENDPOINTS))

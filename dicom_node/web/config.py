@@ -55,8 +55,8 @@ class WebConfig(Strict):
     port: int = Field(default=8112, ge=0, le=65535, strict=True)
     host_names: tuple[HostName, ...] = ()
     tls: WebTls | None = None
-    accounts: dict[str, Annotated[str, _made_by("account", PASSWORD_HASH)]] = {}
-    tokens: dict[str, Annotated[str, _made_by("token", TOKEN_HASH)]] = {}
+    accounts: dict[str, Annotated[str, _made_by("account", PASSWORD_HASH)]] = Field(default={})
+    tokens: dict[str, Annotated[str, _made_by("token", TOKEN_HASH)]] = Field(default={})
     idle_minutes: float = Field(default=30, gt=0, le=24 * 60)
 
     @property

@@ -1,0 +1,97 @@
+"""Evaluates DVHs that a script posts. Nothing of them is kept."""
+
+import numpy as np
+
+from bridge.case import Case, Patient
+from bridge.dose.dvh import Dvh
+from bridge.dvh_files.curves import GY_PER_UNIT, LEAST_COVERAGE, by_name, from_cumulative
+from bridge.errors import InputError, Problem
+from bridge.evaluation import evaluate
+from bridge.ntcp.covariates import parse_covariates
+from bridge.ntcp.matching import find_organs
+from bridge.ntcp.organs import ORGANS, is_outline, is_target
+from bridge.optimise.advice import advise, is_serial
+from bridge.report.wording import DISCLAIMER, WHOLE_COURSE, covariate_text, one_line, risk_text
+from bridge.result import Result
+from bridge.settings import Settings
+from dicom_node.service import Service
+from dicom_node.web.shapes import Evaluated, Evaluation, OrganNames, PostedPlan, RoiNames, Structure
+
+_WHOLE_VOLUME = {"fraction": 1.0, "percent": 100.0, "cc": None}
+
+
+def name_organs(asked: RoiNames, settings: Settings) -> OrganNames:
+    names = list(dict.fromkeys(asked.roi_names))
+    organs = {organ: found for organ, (_, found) in find_organs(names, settings).items()}
+    for organ, roi in asked.organs.items():
+        if organ not in ORGANS:
+            raise InputError(f"{organ!r} is not an organ. Use one of: {', '.join(ORGANS)}.", "organs")
+        if roi not in names:
+            raise InputError(f"{roi!r}, chosen as {organ}, is not among the plan's ROIs.", "organs")
+        organs[organ] = [roi]
+    return OrganNames(
+        rois=list(dict.fromkeys(roi for found in organs.values() for roi in found)),
+        organs=organs,
+        targets=list(filter(is_target, names)),
+        serial=list(filter(is_serial, names)),
+        outline=next(filter(is_outline, names), None),
+    )
+
+
+def _curve(structure: Structure, plan: PostedPlan) -> Dvh | str:
+    """A structure's course DVH, or why it has none: one bad organ leaves the other models their numbers."""
+    gy_per_unit = GY_PER_UNIT[plan.dose_unit.lower()] * (plan.fractions if plan.dose_per == "fraction" else 1)
+    dose_gy, volume = gy_per_unit * np.array(structure.dose), np.array(structure.volume)
+    try:
+        if structure.coverage < LEAST_COVERAGE:
+            raise InputError(
+                f"Only {structure.coverage:.1%} of it lies inside the dose grid. Enlarge the grid."
+            )
+        return from_cumulative(dose_gy, volume, _WHOLE_VOLUME[plan.volume_unit], structure.volume_cc)
+    except InputError as error:
+        return f"{structure.name}: {error.message}"
+
+
+def evaluate_posted(plan: PostedPlan, service: Service) -> Evaluated:
+    dvhs = by_name([(structure.name, _curve(structure, plan)) for structure in plan.structures])
+    unusable = [dvh for dvh in dvhs.values() if isinstance(dvh, str)]
+    if len(unusable) == len(dvhs):
+        raise InputError(" ".join(unusable), "structures")
+    known = service.clinical.for_patient(plan.patient_id)
+    case = Case.from_dvhs(
+        dvhs,
+        fractions=plan.fractions,
+        patient=Patient(plan.patient_id, sex=plan.sex, age_years=plan.age_years),
+        plan_label=plan.plan_label,
+        phases=plan.phases,
+        is_ion=plan.radiation != "photon",
+        rbe_unstated=plan.radiation == "ion_physical",
+        warnings=known.warnings,
+    )
+    given = parse_covariates(plan.covariates, "the request", service.settings.covariate_specs)
+    result = evaluate(case, known.covariates | given, organs=plan.organs, settings=service.settings)
+    return Evaluated(
+        cases=[Evaluation.model_validate(result.to_dict())],
+        problems=[Problem("structures", reason) for reason in unusable],
+        summary=_summary(result),
+        advice=None if plan.advice is None else advise(result, plan.advice),
+    )
+
+
+def _summary(result: Result) -> str:
+    case = result.case
+    lines = [f"Patient {case.patient.id or 'without ID'}, plan {case.plan_label}, {case.fractions} fractions"]
+    lines += [*(f"Check: {warning}" for warning in result.warnings), ""]
+    for outcome in result.models.values():
+        lines.append(f"{outcome.model.title} ({outcome.model.id}): {risk_text(outcome.to_dict())}")
+        lines += [f"    {remark}" for remark in (outcome.reason, *outcome.notes) if remark]
+    if triage := result.triage:
+        lines.append(f"Feeding-tube triage at {100 * triage.threshold:g}%: {triage.verdict}")
+    lines += ["", "What went in:"]
+    lines += [
+        f"    {ORGANS[key]}: {organ.roi}, mean {organ.dose.mean_gy:.1f} Gy"
+        for key, organ in result.organs.items()
+        if organ.dose
+    ]
+    lines += [f"    {key}: {covariate_text(c.value)} ({c.origin})" for key, c in result.covariates.items()]
+    return "\n".join(map(one_line, [*lines, "", WHOLE_COURSE, DISCLAIMER]))

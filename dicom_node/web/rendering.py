@@ -1,0 +1,36 @@
+"""The page templates. Whatever they print is escaped, but for the report's own charts."""
+
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from bridge.report import details, figures, summary, wording
+
+STATE_LABELS = {
+    "done": "Reported",
+    "queued": "In progress",
+    "waiting": "Waiting",
+    "failed": "Failed",
+    "undelivered": "Undelivered",
+    "superseded": "Superseded",
+}
+
+_templates = Environment(
+    loader=PackageLoader("dicom_node.web"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+    # A direction override in a name would mirror the numbers that follow it.
+    finalize=lambda value: wording.one_line(value) if type(value) is str else value,
+)
+_templates.globals.update(
+    details=details, figures=figures, summary=summary, wording=wording, STATE_LABELS=STATE_LABELS
+)
+_templates.filters["kind"] = lambda block: type(block).__name__
+_templates.filters["minute"] = lambda time: f"{time:%Y-%m-%d %H:%M}"
+
+
+def render(template: str, **context: Any) -> str:
+    return _templates.get_template(template).render(context)

@@ -1,0 +1,68 @@
+"""What the pages and the API both give of stored cases: their files, and comparisons."""
+
+import json
+import threading
+from functools import reduce
+
+from starlette.exceptions import HTTPException
+from starlette.responses import Response
+
+from bridge.case import Case
+from bridge.decisions.compare import Comparison, compare
+from bridge.errors import InputError
+from bridge.report.wording import Entry
+from dicom_node.records import CaseRecord
+from dicom_node.service import NotFound, Service
+from dicom_node.web.endpoint import Call
+from dicom_node.web.shapes import PlansToCompare
+
+FILE_TYPES = {
+    "report.pdf": "application/pdf",
+    "result.json": "application/json",
+    "sr.dcm": "application/dicom",
+    "pdf.dcm": "application/dicom",
+}
+# Comparisons hold whole dose grids in the node's own process.
+_one_at_a_time = threading.Lock()
+
+
+def attachment(data: bytes, name: str, media_type: str) -> Response:
+    """`name` must hold no text of a patient's or a sender's."""
+    return Response(
+        data, media_type=media_type, headers={"Content-Disposition": f'attachment; filename="{name}"'}
+    )
+
+
+def stored_entry(service: Service, result_id: int) -> Entry:
+    return json.loads(service.result_file(result_id, "result.json"))["cases"][0]
+
+
+def result_file(call: Call) -> Response:
+    result, name = call.service.result(call.id), call.request.path_params["name"]
+    if name not in FILE_TYPES:
+        raise NotFound(f"A result's files are: {', '.join(FILE_TYPES)}.")
+    saved_as = f"{'' if result.is_current else 'OUTDATED-'}case{result.case_id}-result{result.id}-{name}"
+    return attachment(call.service.result_file(result.id, name), saved_as, FILE_TYPES[name])
+
+
+def cases_to_compare(call: Call) -> list[CaseRecord]:
+    """The reference first."""
+    asked = call.query(PlansToCompare, lists=["other"])
+    cases = [call.service.case(case_id) for case_id in dict.fromkeys([asked.reference, *asked.other])]
+    if len(cases) < 2:
+        raise InputError("Choose at least one other plan to compare with the reference.")
+    return cases
+
+
+def compare_cases(service: Service, cases: list[CaseRecord]) -> Comparison:
+    # A case that is done has been through a worker, whose limits would have stopped one too big to load here.
+    if unready := [case for case in cases if case.state != "done"]:
+        raise HTTPException(
+            409, f"Case {unready[0].id} is {unready[0].state}, and has no current result to compare."
+        )
+    known = service.clinical.for_patient(cases[0].patient_id)
+    with _one_at_a_time:
+        reference, *others = (service.load_case(case.id) for case in cases)
+        reference = reduce(Case.with_warning, known.warnings, reference)
+        organs = [case.organs for case in cases]
+        return compare(reference, others, known.covariates, organs=organs, settings=service.settings)
