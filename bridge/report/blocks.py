@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 Tone: TypeAlias = Literal["plain", "muted", "accent", "good", "warning", "bad"]
+Size: TypeAlias = Literal["small", "normal", "large"]
 
 
 @dataclass(frozen=True)
@@ -12,7 +13,7 @@ class Text:
     text: str
     bold: bool = False
     tone: Tone = "plain"
-    size: Literal["small", "normal", "large"] = "normal"
+    size: Size = "normal"
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,7 @@ class Table:
     align: str = ""
     widths: Sequence[float] = ()
     ruled: bool = True
+    size: Size = "normal"
 
 
 @dataclass(frozen=True)

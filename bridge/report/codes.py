@@ -1,10 +1,11 @@
 """The coded concepts of the structured report. docs/reports.md lists those of the private scheme."""
 
+from functools import cache
 from typing import NamedTuple
 
 from bridge.dose.metric import Metric
 from bridge.ntcp.organs import ORGANS
-from bridge.report.part10 import Attributes
+from bridge.report.part10 import encode_items
 
 PRIVATE = "99NTCPBRIDGE"
 _SHORT_STRING, _LONG_STRING = 16, 64
@@ -15,10 +16,15 @@ class Code(NamedTuple):
     scheme: str
     meaning: str
 
-    def sequence(self) -> list[Attributes]:
-        keyword = "CodeValue" if len(self.value) <= _SHORT_STRING else "LongCodeValue"
-        meaning = self.meaning[:_LONG_STRING]
-        return [{keyword: self.value, "CodingSchemeDesignator": self.scheme, "CodeMeaning": meaning}]
+
+@cache
+def encoded(code: Code) -> bytes:
+    """The value of a code sequence."""
+    keyword = "CodeValue" if len(code.value) <= _SHORT_STRING else "LongCodeValue"
+    meaning = code.meaning[:_LONG_STRING]
+    return encode_items(
+        [{keyword: code.value, "CodingSchemeDesignator": code.scheme, "CodeMeaning": meaning}]
+    )
 
 
 ONCOLOGY_REPORT = Code("126001", "DCM", "Oncology Measurement Report")

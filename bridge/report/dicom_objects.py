@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable
 
-from pydicom import Dataset, config, uid
+from pydicom import config, uid
 from pydicom.datadict import dictionary_VR
-from pydicom.multival import MultiValue
 from pydicom.valuerep import validate_value
 
 from bridge import __version__
 from bridge.case import Case, Source
+from bridge.dicom.elements import DicomFile
 from bridge.report import codes
 from bridge.report.part10 import Attributes, dicom_file, new_uid
 from bridge.report.stamp import Stamp
@@ -28,20 +28,18 @@ _SR_SERIES, _PDF_SERIES = "9001", "9002"
 _LONG_STRING_BYTES = 64
 
 
-def _copied(dataset: Dataset, keyword: str) -> str:
+def _copied(file: DicomFile, keyword: str) -> str:
     """An attribute of the export, or nothing where an archive could refuse the report for it."""
-    value = dataset.get(keyword) or ""
-    if isinstance(value, MultiValue):
-        return ""
+    value = one_line(file.text(keyword))
     try:
-        validate_value(dictionary_VR(keyword), str(value), config.RAISE)
+        validate_value(dictionary_VR(keyword), value, config.RAISE)
     except ValueError:
         return ""
-    return one_line(str(value))
+    return "" if "\\" in value else value
 
 
 def _common(case: Case, stamp: Stamp) -> Attributes:
-    source = next(d for d in case.datasets if d.get("StudyInstanceUID") == stamp.study_uid)
+    source = next(file for file in case.files if file.code("StudyInstanceUID") == stamp.study_uid)
     date, time = f"{stamp.created:%Y%m%d}", f"{stamp.created:%H%M%S}"
     label = one_line(f"{TITLE} {case.plan_label}").replace("\\", "/")
     return {
@@ -51,7 +49,7 @@ def _common(case: Case, stamp: Stamp) -> Attributes:
         "PatientID": case.patient.id,
         "PatientName": case.patient.name,
         "StudyInstanceUID": stamp.study_uid,
-        "PatientSex": sex if (sex := source.get("PatientSex")) in ("M", "F", "O") else "",
+        "PatientSex": sex if (sex := source.code("PatientSex")) in ("M", "F", "O") else "",
         "SeriesDescription": label.encode()[:_LONG_STRING_BYTES].decode(errors="ignore").strip(),
         "SeriesDate": date,
         "SeriesTime": time,
@@ -72,9 +70,14 @@ def _instance(source: Source) -> Attributes:
 
 
 def _evidence(case: Case) -> list[Source]:
-    """The RT objects that have every UID that a reference needs."""
+    """The RT objects whose UIDs make a valid reference. The JSON and the PDF name them all."""
     return [
-        s for s in case.sources if s.sop_class_uid and s.sop_instance_uid and s.series_uid and s.study_uid
+        source
+        for source in case.sources
+        if all(
+            uid.UID(text, config.IGNORE).is_valid
+            for text in (source.sop_class_uid, source.sop_instance_uid, source.series_uid, source.study_uid)
+        )
     ]
 
 
@@ -134,7 +137,7 @@ def encapsulated_pdf(case: Case, stamp: Stamp, pdf: bytes) -> bytes:
         "AcquisitionDateTime": "",
         "BurnedInAnnotation": "YES",
         "DocumentTitle": TITLE,
-        "ConceptNameCodeSequence": codes.ONCOLOGY_REPORT.sequence(),
+        "ConceptNameCodeSequence": codes.encoded(codes.ONCOLOGY_REPORT),
         "VerificationFlag": "UNVERIFIED",
         "SourceInstanceSequence": [_sr_instance(stamp.sr_uid), *map(_instance, _evidence(case))],
         "MIMETypeOfEncapsulatedDocument": "application/pdf",

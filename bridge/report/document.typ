@@ -1,5 +1,5 @@
 // Lays out the blocks of blocks.py. They arrive as JSON, so no text of a user's is ever parsed as markup.
-#let (title, subject, blocks) = json(bytes(sys.inputs.content))
+#let (title, subject, blocks, has-long-word) = json(bytes(sys.inputs.content))
 #let ink = (
   plain: rgb("#1b2733"), muted: rgb("#5b6875"), accent: rgb("#005a8f"),
   good: rgb("#00694d"), warning: rgb("#8a5200"), bad: rgb("#b3330a"),
@@ -8,55 +8,50 @@
   plain: white, muted: rgb("#f3f5f7"), accent: rgb("#e9f3f9"),
   good: rgb("#e6f5f0"), warning: rgb("#fdf3dc"), bad: rgb("#fcebe3"),
 )
-#let sizes = (small: 7.5pt, normal: 9pt, large: 13pt)
+#let sizes = (small: 8pt, normal: 1em, large: 14pt)
 #let rule = 0.5pt + rgb("#d9dfe5")
 #let shares(widths) = widths.map(width => if width == 0 { auto } else { width * 1fr })
 #let small(body) = text(size: sizes.small, fill: ink.muted, body)
 
-// A very long word, such as a path, is cut into boxes, between which a line may break.
-#let long-word = regex("[!-~\u{c0}-\u{52f}]{26,}")
-#let words(string) = {
-  if string.len() < 26 or long-word not in string { return string }
-  let cut = string.matches(long-word).map(found => found.text.clusters().chunks(13).map(c => box(c.join())).join())
-  string.split(long-word).zip(cut + (none,)).flatten().join()
-}
-
 #let render(it) = {
-  if type(it) == str { return words(it) }
-  if type(it) == array { return stack(spacing: 4.5pt, ..it.map(render)) }
+  if type(it) == str { return it }
+  if type(it) == array { return stack(spacing: 5pt, ..it.map(render)) }
   let kind = it.kind
   if kind == "Text" {
-    text(size: sizes.at(it.size), fill: ink.at(it.tone), weight: if it.bold { 700 } else { 400 }, words(it.text))
+    text(size: sizes.at(it.size), fill: ink.at(it.tone), weight: if it.bold { 700 } else { 400 }, it.text)
   } else if kind == "Paragraph" {
     it.pieces.map(render).join()
   } else if kind == "Heading" {
     block(above: if it.level == 1 { 15pt } else { 11pt }, below: 6pt, sticky: true,
-      text(size: if it.level == 1 { 11pt } else { 9pt }, weight: 700, fill: ink.accent, it.text))
+      text(size: if it.level == 1 { 11.5pt } else { 9pt }, weight: 700, fill: ink.accent, it.text))
   } else if kind == "Bullets" {
     list(spacing: 5pt, ..it.items.map(render))
   } else if kind == "Table" {
     let count = calc.max(1, it.header.len(), it.rows.at(0, default: ()).len())
     let sides = it.align.clusters().map(letter => (l: left, c: center, r: right).at(letter))
-    let header = it.header.map(title => small(text(weight: 700, title)))
+    let header = for title in it.header { (text(size: sizes.small, fill: ink.muted, weight: 700, title),) }
+    set text(size: sizes.at(it.size))
+    set grid.cell(breakable: false)
     grid(
       columns: shares(if it.widths == () { (1,) + (0,) * (count - 1) } else { it.widths }),
       align: range(count).map(x => sides.at(x, default: left) + if it.ruled { horizon } else { top }),
       inset: range(count).map(x => (left: if x == 0 { 0pt } else { 9pt }, y: if it.ruled { 3.6pt } else { 2.6pt })),
       stroke: if it.ruled { (bottom: rule) },
-      ..if header != () { (grid.header(..header),) },
-      ..it.rows.map(row => row.map(cell => grid.cell(breakable: false, render(cell)))).join(default: ()),
+      ..if header != none { (grid.header(..header),) },
+      ..for row in it.rows { for cell in row { (if type(cell) == str { cell } else { render(cell) },) } },
     )
   } else if kind == "Figure" {
     let picture = image(bytes(it.svg), format: "svg", width: 100%)
     if it.title + it.caption == "" { return picture }
-    block(breakable: false, stack(
+    block(breakable: false, below: 14pt, stack(
       spacing: 5pt,
       ..if it.title != "" { (text(weight: 700, it.title),) },
       picture,
       ..if it.caption != "" { (small(it.caption),) },
     ))
   } else if kind == "Grid" {
-    grid(columns: shares(it.widths), column-gutter: 15pt, row-gutter: 13pt, ..it.cells.map(render))
+    block(below: 12pt, grid(columns: shares(it.widths), column-gutter: 15pt, row-gutter: 13pt,
+      ..it.cells.map(render)))
   } else if kind == "Panel" {
     block(width: 100%, inset: (x: 9pt, y: 7pt), fill: tint.at(it.tone), stroke: (left: 2pt + ink.at(it.tone)),
       render(it.body))
@@ -70,7 +65,12 @@
 }
 
 #set document(title: title, author: sys.inputs.software)
-#set text(font: sys.inputs.fonts.split(","), size: sizes.normal, fill: ink.plain, lang: "en")
+#set text(font: sys.inputs.fonts.split(","), size: 9.5pt, overhang: false, fill: ink.plain, lang: "en")
+// A long word is cut into boxes, between which a line may break. The search is slow, so only on demand.
+#show: body => if not has-long-word { body } else {
+  show regex("[!-~À-ԯ]{22,}"): word => word.text.clusters().chunks(8).map(part => box(part.join())).join()
+  body
+}
 #set par(leading: 0.5em, spacing: 8pt)
 #set page(
   paper: "a4",
@@ -78,7 +78,7 @@
   header-ascent: 10pt,
   header: block(stroke: (bottom: 1.2pt + ink.accent), inset: (bottom: 5pt), grid(
     columns: (auto, 1fr), column-gutter: 15pt, align: (left + bottom, right + bottom),
-    text(size: 13pt, weight: 700, fill: ink.accent, title), small(words(subject)),
+    text(size: 13pt, weight: 700, fill: ink.accent, title), small(subject),
   )),
   footer: grid(
     columns: (1fr, auto), column-gutter: 15pt,

@@ -11,7 +11,7 @@ from bridge.ntcp.organs import ORGANS
 from bridge.report import svg
 from bridge.report.blocks import Figure
 from bridge.report.plots import Axis, Bar, Series, bar_chart, heat_map, line_plot
-from bridge.report.wording import Entry, covariate_text
+from bridge.report.wording import Entry
 
 # Organ: its colour, and whether its line is dashed. A pair shares a colour.
 ORGAN_STYLES = {
@@ -27,7 +27,7 @@ ORGAN_STYLES = {
 }
 _PER_FRACTION = Axis("Dose per fraction (cGy)", 0, LEVELS_CGY[-1])
 _AROUND = {0.0: "Anterior", 90.0: "Left", 180.0: "Posterior", 270.0: "Right", 360.0: "Anterior"}
-_MAP_ROWS = 240
+_MOST_ROWS = 240
 
 
 def _structure(entry: Entry, organ: str) -> Entry:
@@ -52,7 +52,7 @@ def dvh_figure(entry: Entry, width: float = 680) -> Figure | None:
         return None
     title = "Dose-volume histograms"
     x, y = Axis("Course dose (Gy)", 0), Axis("Volume (%)", 0, 100)
-    return Figure(line_plot(series, x, y, title=title, width=width, height=240), title)
+    return Figure(line_plot(series, x, y, title=title, width=width, height=270), title)
 
 
 def _dean_cohort() -> Series:
@@ -107,10 +107,11 @@ def dose_map_figure(entry: Entry, spatial: Spatial) -> Figure:
     z_mm, half_mm = spatial.dose_map.z_mm, spatial.thickness_mm / 2
     low_mm, high_mm = float((z_mm - half_mm).min()), float((z_mm + half_mm).max())
     # Planes may be uneven or skipped, and a picture's rows are even.
-    rows_mm = low_mm + (np.arange(_MAP_ROWS) + 0.5) * (high_mm - low_mm) / _MAP_ROWS
+    rows = min(round((high_mm - low_mm) / (2 * float(half_mm.min()))), _MOST_ROWS)
+    rows_mm = low_mm + (np.arange(rows) + 0.5) * (high_mm - low_mm) / rows
     distance_mm = np.abs(rows_mm[:, None] - z_mm)
     nearest = distance_mm.argmin(axis=1)
-    in_gap = distance_mm.min(axis=1) > 2 * half_mm[nearest]
+    in_gap = distance_mm.min(axis=1) > 1.5 * half_mm[nearest]
     dose_gy = np.where(in_gap[:, None], np.nan, spatial.dose_map.dose_gy[nearest])
     title = f"{_label(entry, MUCOSA)}: dose along and around"
     plot = heat_map(
@@ -120,20 +121,15 @@ def dose_map_figure(entry: Entry, spatial: Spatial) -> Figure:
         Axis("Course dose (Gy)", 0),
         title=title,
         width=680,
-        height=230,
+        height=255,
     )
     return Figure(plot, title, "The highest dose in each direction. Grey: no part of the organ lies there.")
 
 
 def _bar(term: Entry) -> Bar:
     value, low, high = term["value"], term["low"], term["high"]
-    if value is None:
-        label = f"{term['label']}: unknown"
-    else:
-        label = f"{term['label']}: {covariate_text(value if isinstance(value, str) else round(value, 1))}"
-    if low == high:
-        return Bar(label, low, text=f"{low:+z.2f}")
-    return Bar(label, None, low, high, f"{low:+z.2f} to {high:+z.2f}")
+    label = f"{term['label']}: {value}" if isinstance(value, str) else term["label"]
+    return Bar(label, low) if low == high else Bar(label, None, low, high)
 
 
 def term_figures(entry: Entry, width: float = 330) -> dict[str, Figure]:
@@ -142,8 +138,8 @@ def term_figures(entry: Entry, width: float = 330) -> dict[str, Figure]:
     for model_id, model in entry["models"].items():
         if not model["terms"]:
             continue
-        intercept, *terms = model["terms"]
+        _intercept, *terms = model["terms"]
         bars = [_bar(term) for term in terms if term["low"] or term["high"]]
         plot = bar_chart(bars, Axis("Log odds"), title=f"Terms of {model['title']}", width=width)
-        figures[model_id] = Figure(plot, model["title"], f"Added to an intercept of {_bar(intercept).text}.")
+        figures[model_id] = Figure(plot, model["title"])
     return figures

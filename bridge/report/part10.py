@@ -6,7 +6,7 @@ than everything else between a plan's arrival and its report, so pydicom supplie
 
 import struct
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import Any
 
@@ -15,7 +15,7 @@ from pydicom.tag import Tag
 from pydicom.uid import ExplicitVRLittleEndian
 from pydicom.valuerep import EXPLICIT_VR_LENGTH_32
 
-# By keyword. A value is text, an int for UL, bytes for OB, or a list of these for a sequence.
+# By keyword. A value is text, an int for UL, a list of these for a sequence, or bytes already encoded.
 Attributes = dict[str, Any]
 
 IMPLEMENTATION_UID = "2.25.264442081036030731039957376052699846760"
@@ -34,16 +34,23 @@ def _layout(keyword: str) -> tuple[int, str, bytes, struct.Struct]:
     return int(tag), vr, start, struct.Struct("<2xI" if vr in EXPLICIT_VR_LENGTH_32 else "<H")
 
 
+def encode_items(items: Iterable[Attributes]) -> bytes:
+    """A sequence's value."""
+    return b"".join(_ITEM + struct.pack("<I", len(item)) + item for item in map(_encode, items))
+
+
 def _encode(attributes: Attributes) -> bytes:
     parts: list[bytes] = []
     for keyword in sorted(attributes, key=_layout):
         (_, vr, start, length), value = _layout(keyword), attributes[keyword]
-        if vr == "SQ":
-            data = b"".join(_ITEM + struct.pack("<I", len(item)) + item for item in map(_encode, value))
+        if isinstance(value, bytes):
+            data = value
+        elif vr == "SQ":
+            data = encode_items(value)
         elif vr == "UL":
             data = struct.pack("<I", value)
         else:
-            data = value if vr == "OB" else value.encode()
+            data = value.encode()
         if len(data) % 2:
             data += b"\0" if vr in ("UI", "OB") else b" "
         parts += (start, length.pack(len(data)), data)

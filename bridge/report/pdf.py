@@ -19,7 +19,7 @@ def _identity(case: Case, name: str, name_note: str) -> Block:
     born = case.patient.birth_date
     patient: list[Block] = [
         small("Patient"),
-        Text(name or "No name", bold=True, size="large"),
+        Text(name or ("Name not printable" if name_note else "No name"), bold=True, size="large"),
         f"ID {case.patient.id or 'not given'}"
         + (f" · born {born[:4]}-{born[4:6]}-{born[6:]}" if born else ""),
     ]
@@ -37,7 +37,7 @@ def _identity(case: Case, name: str, name_note: str) -> Block:
         Text(case.plan_label or "No label", bold=True, size="large"),
         " · ".join(fact for fact in facts if isinstance(fact, str)),
     ]
-    return Grid([patient, plan])
+    return Grid([patient, plan], (3, 2))
 
 
 def _first_page(case: Case, entry: Entry, stamp: Stamp) -> list[Block]:
@@ -53,7 +53,7 @@ def _first_page(case: Case, entry: Entry, stamp: Stamp) -> list[Block]:
         *summary.missing(entry),
         small(f"{WHOLE_COURSE} Each model's source and caveats are at the end."),
         Heading("Structures and clinical data"),
-        Grid([summary.organs(entry), summary.covariates(entry)]),
+        Grid([summary.organs(entry), summary.covariates(entry)], (9, 8)),
     ]
     if not summary.has_organs(entry) and (names := case.structure_names):
         more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
@@ -68,7 +68,7 @@ def _doses(result: Result, entry: Entry) -> list[Block]:
     blocks: list[Block] = [Heading("Dose"), dvh, Grid(figures.mucosa_figures(entry))]
     if mucosa and mucosa.spatial:
         blocks.append(figures.dose_map_figure(entry, mucosa.spatial))
-    return [*blocks, Heading("Dose metrics"), *details.metrics(entry)]
+    return blocks
 
 
 def _provenance(case: Case, stamp: Stamp) -> Table:
@@ -81,8 +81,8 @@ def _provenance(case: Case, stamp: Stamp) -> Table:
         ("This PDF in DICOM", stamp.pdf_uid),
         ("Replaces", stamp.predecessor.sr_uid if stamp.predecessor else ""),
     ]
-    rows = [[small(label), small(value, "plain")] for label, value in facts if value]
-    return Table([], rows, "ll", (1, 5), ruled=False)
+    rows: list[list[Block]] = [[small(label), value] for label, value in facts if value]
+    return Table([], rows, "ll", (1, 5), ruled=False, size="small")
 
 
 def report_pdf(result: Result, entry: Entry, stamp: Stamp) -> bytes:
@@ -93,7 +93,7 @@ def report_pdf(result: Result, entry: Entry, stamp: Stamp) -> bytes:
         *_first_page(case, entry, stamp),
         PageBreak(),
         *_doses(result, entry),
-        *([Heading("What drives each risk"), *terms] if terms else []),
+        *([Heading("What drives each risk"), *terms, PageBreak()] if terms else []),
         Heading("Models"),
         *details.models(entry),
         Heading("Provenance"),

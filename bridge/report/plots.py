@@ -12,8 +12,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from bridge.report import svg
 from bridge.report.svg import BLUE, INK, MUTED, PALETTE, RULE, TRACK, VERMILION
+from bridge.report.wording import percent, percent_range
 
-_ROW = 16
+_ROW = 15
 # Light to dark, so that the order survives a grey print.
 _HEAT = ((255, 250, 222), (254, 204, 112), (243, 128, 66), (190, 48, 76), (84, 20, 94))
 _HEAT_STEPS = 250
@@ -79,8 +80,8 @@ class _Scale:
         self.label, self.start, self.end = axis.label, start, end
 
     def place(self, values: ArrayLike) -> NDArray[np.float64]:
-        share = (np.asarray(values, float) - self.low) / (self.high - self.low)
-        return self.start + np.clip(share, 0, 1) * (self.end - self.start)
+        """Values beyond the limits are drawn at the edge."""
+        return np.interp(np.asarray(values, float), (self.low, self.high), (self.start, self.end))
 
     def at(self, value: float) -> float:
         return float(self.place(value))
@@ -113,9 +114,13 @@ def _runs(xs: NDArray[np.float64], *ys: NDArray[np.float64]) -> list[NDArray[np.
 def _polyline(xs: NDArray[np.float64], ys: NDArray[np.float64], steps: bool) -> str:
     if steps:
         xs, ys = np.repeat(xs, 2)[1:], np.repeat(ys, 2)[:-1]
-    # Points within a pixel of the last one kept add bytes and time but no detail.
-    travelled = np.floor(np.cumsum(np.hypot(np.diff(xs, prepend=xs[0]), np.diff(ys, prepend=ys[0]))))
-    keep = np.diff(travelled, prepend=-1) > 0
+    # A point in line with its neighbours adds time but no detail. Every fourth stays, against drift.
+    keep = (np.arange(len(xs)) % 4 == 0) | steps
+    dx, dy = np.diff(xs), np.diff(ys)
+    keep[1:-1] |= np.abs(dx[:-1] * dy[1:] - dy[:-1] * dx[1:]) > 0.1 * np.hypot(
+        dx[:-1] + dx[1:], dy[:-1] + dy[1:]
+    )
+    keep[1:-1] |= dx[:-1] * dx[1:] + dy[:-1] * dy[1:] <= 0  # it turns back, or repeats at a corner
     keep[-1] = True
     points = np.column_stack([xs[keep], ys[keep]])
     return ("%.1f,%.1f " * len(points)) % tuple(points.ravel().tolist())
@@ -146,10 +151,13 @@ def _legend(
     entries: list[tuple[Series, str]], left: float, top: float, width: float
 ) -> tuple[list[str], float]:
     """The legend's elements, wrapped to the width, and its height."""
+    labels = [svg.shortened(series.label, width - left - 24) for series, _ in entries]
+    spans = [34 + svg.text_width(label) for label in labels]
+    if sum(spans) > width - left + 10:  # on several lines, they stand in columns
+        spans = [max(spans)] * len(spans)
     parts, x, y = [], left, top + _ROW / 2
-    for series, colour in entries:
-        label = svg.shortened(series.label, width - left - 24)
-        if x > left and x + 24 + svg.text_width(label) > width:
+    for (series, colour), label, span in zip(entries, labels, spans, strict=True):
+        if x > left and x + span > width + 10:
             x, y = left, y + _ROW
         if series.style == "points":
             parts.append(svg.element("circle", cx=x + 9, cy=y, r=2.8, fill=colour))
@@ -159,7 +167,7 @@ def _legend(
             if series.y is not None:
                 parts.append(svg.path(f"M{x:.1f} {y}h19", colour, 1.7, series.dashed))
         parts.append(svg.text(x + 24, y + 4, label, fill=INK))
-        x += 34 + svg.text_width(label)
+        x += span
     return parts, (y + _ROW / 2 - top if entries else 0)
 
 
@@ -182,7 +190,7 @@ def _range_box(left: float, right: float, top: float, height: float, colour: str
 
 def bar_chart(bars: Sequence[Bar], x: Axis, *, title: str, width: float = 330) -> str:
     """Horizontal bars, the first on top. Unless coloured, positive bars are vermilion and negative blue."""
-    labels = [svg.shortened(bar.label, width * 0.45) for bar in bars]
+    labels = [svg.shortened(bar.label, width * 0.62) for bar in bars]
     left = 8 + max(map(svg.text_width, labels), default=0)
     right = width - 12 - max((svg.text_width(bar.text) for bar in bars), default=0)
     scale = _Scale(x, [0, *(value for bar in bars for value in (bar.value, bar.low, bar.high))], left, right)
@@ -211,18 +219,21 @@ def risk_bar(
     *,
     threshold: float | None = None,
     width: float = 200,
-    height: float = 16,
+    height: float = 18,
 ) -> str:
     """A track from 0 to 1: solid up to a risk, an outlined box over a range, and empty for neither."""
-    parts, title = [svg.rect(0, 2, width, height - 4, TRACK)], "No risk given"
-    parts.append(svg.path("".join(f"M{width * i / 4} 2V{height - 2}" for i in (1, 2, 3)), "#ffffff", 1.2))
+    top, thickness = height / 6, height * 2 / 3
+    parts, title = [svg.rect(0, top, width, thickness, TRACK)], "No risk given"
+    parts.append(
+        svg.path("".join(f"M{width * i / 4} {top:.1f}v{thickness:.1f}" for i in (1, 2, 3)), "#ffffff", 1.2)
+    )
     if ntcp is not None:
-        parts.append(svg.rect(0, 2, width * ntcp, height - 4, BLUE))
-        title = f"Risk {ntcp:.0%}"
+        parts.append(svg.rect(0, top, width * ntcp, thickness, BLUE))
+        title = f"Risk {percent(ntcp)}"
     elif ntcp_range is not None:
         low, high = ntcp_range
-        parts.append(_range_box(0.5 + (width - 2) * low, 0.5 + (width - 1) * high, 2.5, height - 5, BLUE))
-        title = f"Risk between {low:.0%} and {high:.0%}"
+        parts.append(_range_box(0.5 + (width - 2) * low, 0.5 + (width - 1) * high, top, thickness, BLUE))
+        title = f"Risk {percent_range(ntcp_range)}"
     if threshold is not None:
         parts.append(svg.path(f"M{width * threshold:.1f} 0V{height}", INK, 1.6))
     return svg.picture(width, height, title, parts)

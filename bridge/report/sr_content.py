@@ -1,11 +1,11 @@
-"""The structured report's content: TID 1500, with a TID 1501 group for each model, each organ and the plan."""
+"""The structured report's content: TID 1500, with a TID 1501 group for each model, organ and plan."""
 
 from collections.abc import Iterable, Mapping, Sequence
 
 from bridge.evaluation import TUBE_MODEL
 from bridge.ntcp.forms import Feature
 from bridge.report import codes
-from bridge.report.codes import Code
+from bridge.report.codes import Code, encoded
 from bridge.report.part10 import IMPLEMENTATION_UID, Attributes, new_uid
 from bridge.report.stamp import Stamp
 from bridge.report.wording import DISCLAIMER, NO_ORGANS, SOFTWARE, WHOLE_COURSE, Entry, one_line
@@ -15,7 +15,7 @@ _CONTAINS, _MODIFIER, _CONTEXT = "CONTAINS", "HAS CONCEPT MOD", "HAS OBS CONTEXT
 
 
 def _item(relationship: str, kind: str, name: Code, children: Sequence[Attributes] = ()) -> Attributes:
-    item = {"RelationshipType": relationship, "ValueType": kind, "ConceptNameCodeSequence": name.sequence()}
+    item = {"RelationshipType": relationship, "ValueType": kind, "ConceptNameCodeSequence": encoded(name)}
     return item | {"ContentSequence": list(children)} if children else item
 
 
@@ -24,12 +24,12 @@ def _text(name: Code, text: str, relationship: str = _CONTAINS) -> Attributes:
 
 
 def _code(name: Code, value: Code, relationship: str, children: Sequence[Attributes] = ()) -> Attributes:
-    return _item(relationship, "CODE", name, children) | {"ConceptCodeSequence": value.sequence()}
+    return _item(relationship, "CODE", name, children) | {"ConceptCodeSequence": encoded(value)}
 
 
 def _number(name: Code, value: float, unit: Code, derivation: Code | None = None) -> Attributes:
     modifiers = [_code(codes.DERIVATION, derivation, _MODIFIER)] if derivation else []
-    measured = {"NumericValue": f"{value:.8g}", "MeasurementUnitsCodeSequence": unit.sequence()}
+    measured = {"NumericValue": f"{value:.8g}", "MeasurementUnitsCodeSequence": encoded(unit)}
     return _item(_CONTAINS, "NUM", name, modifiers) | {"MeasuredValueSequence": [measured]}
 
 

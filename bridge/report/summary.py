@@ -7,7 +7,7 @@ from bridge.ntcp.covariates import COVARIATES
 from bridge.ntcp.organs import ORGANS
 from bridge.report.blocks import Block, Bullets, Figure, Panel, Paragraph, Table, Text, Tone, small
 from bridge.report.plots import risk_bar
-from bridge.report.wording import NO_ORGANS, Entry, covariate_text, percent, risk_text
+from bridge.report.wording import NO_ORGANS, Entry, causes, covariate_text, percent, risk_text
 
 # A second answer to Dijkema's question, at an unconfirmed time point: shown, but not as a headline.
 _SECONDARY = ("roesink2001_left", "roesink2001_right")
@@ -33,35 +33,26 @@ def _unknown_keys(entry: Entry) -> list[str]:
     return list(dict.fromkeys(key for model in partial for key in model["missing"]))
 
 
-def _causes(model: Entry, entry: Entry) -> tuple[list[str], str]:
-    """The organs that a model lacks, whose reasons are given once for all models, and the rest of its reason."""
-    lacking = [
-        key
-        for key, organ in entry["organs"].items()
-        if organ["reason"] and organ["reason"] in model["reason"]
-    ]
-    rest = model["reason"]
-    for key in lacking:
-        rest = rest.replace(entry["organs"][key]["reason"], "")
-    return [ORGANS[key] for key in lacking], rest.strip()
-
-
 def _beside_number(model_id: str, entry: Entry, said: list[str]) -> list[Block]:
     """The bar or the reason for none, and every note that bears on the number."""
     model = entry["models"][model_id]
     if model["status"] == "not_evaluated":
-        lacking, rest = _causes(model, entry)
-        return [small(f"Lacks the {_listed(lacking)}. {rest}".strip() if lacking else rest)]
+        lacking, rest = causes(model, entry)
+        return [
+            small(
+                f"Lacks the {_listed([ORGANS[key] for key in lacking])}. {rest}".strip() if lacking else rest
+            )
+        ]
     notes: list[Block] = [small(note, "warning") for note in model["notes"] if note not in said]
-    # Unknown covariates have a section of their own.
-    if model["reason"] and not (model["status"] == "partial" and model["reason"].startswith("Unknown")):
-        notes.insert(0, small(model["reason"], "warning"))
+    # Unknown covariates, which end a reason, have a section of their own.
+    if reason := (model["reason"] or "").partition("Unknown: ")[0]:
+        notes.insert(0, small(reason.strip(), "warning"))
     if model["status"] == "out_of_range":
         return notes
     if model["ntcp_uncalibrated"] is not None:
         notes.append(small(f"{percent(model['ntcp_uncalibrated'])} before recalibration"))
     threshold = entry["triage"]["threshold"] if entry["triage"] and model_id == TUBE_MODEL else None
-    height = 9 if model_id in _SECONDARY else 18
+    height = 12 if model_id in _SECONDARY else 30
     return [
         Figure(risk_bar(model["ntcp"], model["ntcp_range"], threshold=threshold, width=270, height=height)),
         *notes,
@@ -90,17 +81,17 @@ def risks(entry: Entry) -> list[Block]:
     """Each risk as a bar; or, where every model would only say the same, why there is none."""
     models = entry["models"]
     if all(model["status"] == "not_evaluated" for model in models.values()):
-        causes = [_causes(model, entry)[1] for model in models.values()]
+        reasons = [causes(model, entry)[1] for model in models.values()]
         if not has_organs(entry):
-            causes.insert(0, NO_ORGANS)
+            reasons.insert(0, NO_ORGANS)
         headline = Text("No risk could be computed", True, "warning", "large")
-        return [Panel([headline, *filter(None, dict.fromkeys(causes))], "warning")]
+        return [Panel([headline, *filter(None, dict.fromkeys(reasons))], "warning")]
     notes = [model["notes"] for model in models.values()]
     shared = [note for note in notes[0] if all(note in others for others in notes)]
     rows = [_risk_row(model_id, entry, shared) for model_id in sorted(models, key=_SECONDARY.__contains__)]
     return [
         *(_lead_in("For every risk:", note, "warning") for note in shared),
-        Table(["Outcome", "Risk, on a scale from 0 to 100%", "NTCP"], rows, "llr", (3.1, 3, 1.15)),
+        Table(["Outcome", "Risk, on a scale from 0 to 100%", "NTCP"], rows, "llr", (3.2, 2.9, 1.15)),
     ]
 
 
@@ -110,7 +101,8 @@ def triage(entry: Entry) -> list[Block]:
     verdict, model = entry["triage"]["verdict"], entry["models"][TUBE_MODEL]
     threshold = f"the clinic's threshold of {100 * entry['triage']['threshold']:g}%"
     if model["ntcp"] is not None:
-        detail = f"The risk, {model['ntcp']:.1%}, is {'at or above' if verdict == 'above' else 'below'} {threshold}."
+        side = "at or above" if verdict == "above" else "below"
+        detail = f"The risk, {model['ntcp']:.1%}, is {side} {threshold}."
     elif model["ntcp_range"]:
         detail = f"The range {'spans' if verdict == 'undecided' else f'lies wholly {verdict}'} {threshold}."
     else:
@@ -125,45 +117,46 @@ def warnings(entry: Entry) -> list[Block]:
 
 
 def missing(entry: Entry) -> list[Block]:
-    items = [organ["reason"] for organ in entry["organs"].values() if organ["reason"] and has_organs(entry)]
+    # A structure that was refused is more of a surprise than one that is absent, so it comes first.
+    matches = sorted(entry["organs"].values(), key=lambda organ: not organ["how"])
+    items = [organ["reason"] for organ in matches if organ["reason"]] if has_organs(entry) else []
     if keys := _unknown_keys(entry):
         remedy = (
-            f"Unknown: {_listed([_covariate_label(key) for key in keys])}. An outlined bar spans the risk over "
-            "every possible value. For one number, enter them on the worklist page, in the clinical table, or "
-            f"with --set KEY=VALUE ({', '.join(keys)})."
+            f"Unknown: {_listed([_covariate_label(key) for key in keys])}. An outlined bar spans the risk "
+            "over every possible value. For one number, enter the values on the case page, in the clinical "
+            f"table, or with --set KEY=VALUE ({', '.join(keys)})."
         )
         items.insert(0, remedy)
     title = Text("What is missing, and how to supply it", True, "warning")
     return [Panel([title, Bullets([small(item, "plain") for item in items])], "warning")] if items else []
 
 
+def _organ_cells(organ: Entry, entry: Entry) -> list[Block]:
+    if not organ["roi"]:
+        return [small("several match" if organ["how"] else "not found", "warning"), "", ""]
+    roi = organ["roi"] + _HOW.get(organ["how"], "")
+    if organ["reason"]:
+        return [small(f"{roi}: not used", "warning"), "", ""]
+    volume_cc, mean_gy = (entry["structures"][organ["roi"]][key] for key in ("Volume[cc]", "Mean[Gy]"))
+    name = small(roi, "warning") if organ["warnings"] else roi
+    return [name, "" if volume_cc is None else f"{volume_cc:.1f}", f"{mean_gy:.1f}"]
+
+
 def organs(entry: Entry) -> Table:
     """Which structure stood for which organ."""
-    rows = []
-    for key, organ in entry["organs"].items():
-        roi = (
-            organ["roi"] + _HOW.get(organ["how"], "")
-            if organ["roi"]
-            else "several"
-            if organ["how"]
-            else "not found"
-        )
-        if organ["reason"]:
-            mean = small("not used" if organ["how"] else "", "warning")
-        else:
-            mean = small(f"{entry['structures'][organ['roi']]['Mean[Gy]']:.1f}", "plain")
-        tone: Tone = "warning" if organ["reason"] or organ["warnings"] else "plain"
-        rows.append([small(ORGANS[key], "plain"), small(roi, tone), mean])
-    return Table(["Organ", "Structure", "Mean (Gy)"], rows, "llr", (0, 1, 0))
+    rows = [[ORGANS[key], *_organ_cells(organ, entry)] for key, organ in entry["organs"].items()]
+    return Table(["Organ", "Structure", "cc", "Mean Gy"], rows, "llrr", (9.6, 9.4, 2.8, 4.2), size="small")
 
 
 def covariates(entry: Entry) -> Table:
     """Each covariate with its origin."""
-    rows, needed = [], _unknown_keys(entry)
+    rows: list[list[Block]] = []
+    needed = _unknown_keys(entry)
     for key in dict.fromkeys([*COVARIATES, *entry["covariates"], *needed]):
         if given := entry["covariates"].get(key):
-            cells = [small(covariate_text(given["value"]), "plain"), small(given["origin"])]
+            rows.append([_covariate_label(key), covariate_text(given["value"]), small(given["origin"])])
         else:
-            cells = [small("unknown", "warning" if key in needed else "muted"), small("")]
-        rows.append([small(_covariate_label(key), "plain"), *cells])
-    return Table(["Covariate", "Value", "From"], rows, "lll", (0, 0, 1))
+            rows.append(
+                [_covariate_label(key), small("unknown", "warning" if key in needed else "muted"), ""]
+            )
+    return Table(["Covariate", "Value", "From"], rows, "lll", (10.5, 6, 6.5), size="small")

@@ -42,7 +42,7 @@ def text(
 
 def text_width(content: str) -> float:
     """A generous estimate, since the viewer chooses the font."""
-    return FONT_SIZE * sum(1.0 if ord(c) > 0x2E7F else 0.72 if c.isupper() else 0.52 for c in content)
+    return FONT_SIZE * sum(1.0 if ord(c) > 0x2E7F else 0.72 if c.isupper() else 0.5 for c in content)
 
 
 def shortened(content: str, width: float) -> str:

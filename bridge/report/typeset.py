@@ -15,7 +15,9 @@ from bridge.report.svg import FONTS
 from bridge.report.wording import DISCLAIMER, SOFTWARE, one_line, person_name
 
 _NO_GLYPH = "A ? stands for a character that no installed font has."
-_FOREIGN_WORD = re.compile(r"(?<![^\s\"<>])[^\s\"<>]*[^\x00-\x7f][^\s\"<>]*")
+# Wider than a narrow column. Checksums and UIDs are in every report, and always have room.
+_LONG_WORD = re.compile(r"(?<![!-~À-ԯ])(?![0-9a-f]{64}$|\d\.[\d.]+$)[!-~À-ԯ]{22,}")
+_FOREIGN_WORD = re.compile(r"(?<![^\s\"<>])[^\s\"<>]*[^\x00-\x7f][^\s\"<>]*", re.ASCII)
 
 # A compiler holds its inputs, so it takes one document at a time.
 _lock = threading.Lock()
@@ -26,15 +28,19 @@ def _compiler() -> typst.Compiler:
     return typst.Compiler(Path(__file__).with_name("document.typ"))
 
 
-def _plain(node: Any) -> Any:
-    """Blocks as JSON values."""
+def _plain(node: Any, long_words: set[str]) -> Any:
+    """Blocks as JSON values. Their long words are added to the set."""
     if isinstance(node, str):
-        return "\n".join(map(one_line, node.split("\n")))
+        if not node.isprintable():
+            node = "\n".join(map(one_line, node.split("\n")))
+        long_words.update(_LONG_WORD.findall(node))
+        return node
     if isinstance(node, list | tuple):
-        return [_plain(item) for item in node]
+        return [_plain(item, long_words) for item in node]
     if isinstance(node, int | float):
         return node
-    return {"kind": type(node).__name__} | {key: _plain(value) for key, value in vars(node).items()}
+    fields = {key: value if key == "svg" else _plain(value, long_words) for key, value in vars(node).items()}
+    return {"kind": type(node).__name__, **fields}
 
 
 def _compile(content: str, footer: str = DISCLAIMER) -> bytes:
@@ -46,7 +52,9 @@ def _compile(content: str, footer: str = DISCLAIMER) -> bytes:
 
 
 def _content(title: str, subject: str, blocks: Sequence[Block]) -> str:
-    return json.dumps(_plain([title, subject, blocks]), ensure_ascii=False)
+    long_words: set[str] = set()
+    parts = _plain([title, subject, blocks], long_words)
+    return json.dumps([*parts, bool(long_words)], ensure_ascii=False)
 
 
 def _is_printable(text: str) -> bool:

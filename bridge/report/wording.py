@@ -15,7 +15,7 @@ DISCLAIMER = "Decision support for research and local validation. Not a cleared 
 WHOLE_COURSE = "The plan is treated as the whole course of treatment."
 NO_ORGANS = (
     "None of the organs that the models need was found. If this is a head-and-neck plan, contour them, or "
-    "name each one's structure on the worklist page or with --organ ORGAN=NAME."
+    "name each one's structure on the case page or with --organ ORGAN=NAME."
 )
 
 # Controls and non-characters, which XML, PDF/A and DICOM refuse, and overrides that mirror what follows.
@@ -55,6 +55,16 @@ def risk_text(model: Entry) -> str:
     if model["status"] == "partial":
         return percent_range(model["ntcp_range"])
     return covariate_text(model["status"]).capitalize()
+
+
+def causes(model: Entry, entry: Entry) -> tuple[list[str], str]:
+    """The organs that a model lacks, and the rest of its reason; so each organ's own can be given once."""
+    rest, lacking = model["reason"] or "", []
+    for key, organ in entry["organs"].items():
+        if organ["reason"] and organ["reason"] in (model["reason"] or ""):
+            lacking.append(key)
+            rest = rest.replace(organ["reason"], "")
+    return lacking, rest.strip()
 
 
 def covariate_text(value: str | float) -> str:
