@@ -49,7 +49,7 @@ def head_and_neck(
     structures = structure_set(study, list(anatomy.rois(slice_mm, points, extra_structures)))
     grid = Grid.covering(LOW_MM, HIGH_MM, grid_mm)
     export = Export([], structures, [], undefined_length)
-    variants = [(label, sparing), (f"{label} spared", (1 + sparing) / 2)]
+    variants = [(label, sparing), (f"{label[:9]} spared", (1 + sparing) / 2)]
     for name, amount in variants[: 1 + second_plan]:
         plan = rt_plan(
             study,
@@ -76,7 +76,8 @@ def simple_case(
         points = np.vstack([loop for roi in rois for loop in roi.loops])
         grid = Grid.covering(points.min(axis=0) - 6, points.max(axis=0) + 6, 2.0)
     structures = structure_set(study, rois)
-    made = rt_plan(study, structures, **{"prescription_gy": None, **plan})
+    plan.setdefault("prescription_gy", None)
+    made = rt_plan(study, structures, **plan)
     return Export([made], structures, [rt_dose(study, made, grid, field)])
 
 

@@ -20,6 +20,7 @@ from bridge.synthetic.shapes import Array, Triple
 DoseField = Callable[[Array, Array, Array], ArrayLike]
 """Dose in Gy at patient coordinates x, y and z in mm."""
 
+MANUFACTURER = "ntcp-bridge"
 _DATE, _TIME = "20200101", "120000"
 
 
@@ -97,7 +98,8 @@ class Grid:
 
 def item(**attributes: Any) -> Dataset:
     dataset = Dataset()
-    dataset.update(attributes)
+    for keyword, value in attributes.items():
+        setattr(dataset, keyword, value)
     return dataset
 
 
@@ -251,7 +253,7 @@ def _instance(study: Study, sop_class: str, modality: str, content: Sequence[obj
         SeriesNumber=1,
         InstanceNumber=1,
         OperatorsName="",
-        Manufacturer="ntcp-bridge",
+        Manufacturer=MANUFACTURER,
         FrameOfReferenceUID=study.uid("frame"),
         PositionReferenceIndicator="",
     )

@@ -1,0 +1,113 @@
+"""`commission`: check this installation, and write a record to sign."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from bridge.cli.common import (
+    EXISTING_FILE,
+    FOLDER,
+    case_options,
+    clinical_options,
+    clinical_source,
+    finish,
+    given_cases,
+    json_option,
+    read_settings,
+    settings_option,
+)
+from bridge.cli.terminal import say, show_table
+from bridge.errors import InputError, Problem
+
+_POSITIVE = click.FloatRange(0, 100, min_open=True)
+
+
+@click.command("commission")
+@case_options
+@click.option(
+    "--dvh",
+    "dvh_files",
+    multiple=True,
+    type=EXISTING_FILE,
+    help="The planning system's exported DVHs; by default, those in the RT Dose.",
+)
+@click.option(
+    "--mean-tolerance", type=_POSITIVE, default=0.5, show_default=True, help="For your case, in Gy."
+)
+@click.option(
+    "--ntcp-tolerance", type=_POSITIVE, default=2.0, show_default=True, help="For your case, in points."
+)
+@clinical_options
+@settings_option
+@click.option("--out", type=FOLDER, default=".", help="The folder for the PDF; by default the current one.")
+@json_option
+def command(
+    dvh_files: tuple[Path, ...],
+    mean_tolerance: float,
+    ntcp_tolerance: float,
+    given: dict[str, str],
+    clinical_file: Path | None,
+    organs: dict[str, str],
+    settings_file: Path | None,
+    out: Path,
+    as_json: bool,
+    **source: Any,
+) -> None:
+    """Check analytic phantoms and hand-worked model values, and write a PDF to sign.
+
+    With a PATH, also compare that export with its planning system's DVHs. The status is 1 on any failure.
+    """
+    has_case = any(source[key] for key in ("paths", "dose", "structures"))
+    if dvh_files and not has_case:
+        raise click.UsageError("--dvh needs the same plan as DICOM too: give its PATH.")
+    from bridge.commissioning.models import model_sections
+    from bridge.commissioning.own_case import Tolerances, compare_own_case
+    from bridge.commissioning.pdf import record_pdf
+    from bridge.commissioning.phantoms import phantom_sections
+    from bridge.commissioning.record import Record
+    from bridge.dvh_files import read_dvh_file
+    from bridge.ntcp.library import BUILTIN_IDS
+
+    settings = read_settings(settings_file)
+    library = settings.library if settings.models else {}
+    site_models = {key: model.checksum for key, model in library.items() if key not in BUILTIN_IDS}
+    problems: list[Problem] = []
+    own_cases = []
+    if has_case:
+        supply = clinical_source(given, clinical_file, settings)
+        found = list(given_cases(problems, **source))
+        found += [case for path in dvh_files for case in read_dvh_file(path)]
+        cases, exports = [case for case in found if case.files], [case for case in found if not case.files]
+        if exports and not cases:
+            problems.append(
+                Problem(exports[0].sources[0].name, "These are DVHs alone. Give the plan as DICOM too.")
+            )
+        for case in cases:
+            try:
+                own = compare_own_case(
+                    *supply(case),
+                    exports=exports,
+                    is_alone=len(cases) == 1,
+                    organs=organs,
+                    settings=settings,
+                    tolerances=Tolerances(mean_tolerance, ntcp_tolerance),
+                )
+                own_cases.append(own)
+            except InputError as error:
+                problems.append(error.problem)
+
+    record = Record(phantom_sections(), model_sections(), own_cases, site_models, problems)
+    # The time is in the name, so that an earlier, signed record is kept.
+    path = out / f"commissioning-{record.created:%Y%m%d-%H%M%S}.pdf"
+    out.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(record_pdf(record))
+    if not as_json:
+        rows = [
+            [title, f"{sum(c.passed for c in checks)} of {len(checks)}"] for title, checks in record.parts
+        ]
+        show_table(["Part", "Passed"], rows, "lr")
+        say()
+        say(record.verdict, bold=True)
+        say(f"Record: {path}")
+    finish(record.to_dict() | {"pdf": str(path)}, record.failures)

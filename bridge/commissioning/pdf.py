@@ -1,0 +1,166 @@
+"""The commissioning record as a PDF to sign."""
+
+import platform
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from bridge.commissioning.check import Check, Section
+from bridge.commissioning.models import DECISIONS
+from bridge.commissioning.own_case import SMALLEST_JUDGED_CC, Figures, Overlay, OwnCase
+from bridge.commissioning.record import Record, versions
+from bridge.report.blocks import (
+    Block,
+    Bullets,
+    Figure,
+    Grid,
+    Heading,
+    PageBreak,
+    Panel,
+    Paragraph,
+    Signatures,
+    Table,
+    Text,
+)
+from bridge.report.plots import Axis, Series, line_plot
+from bridge.report.svg import BLUE, VERMILION
+from bridge.report.typeset import printable_name, typeset
+
+_MOST_LISTED = 6
+
+
+def record_pdf(record: Record) -> bytes:
+    blocks = [
+        *_first_page(record),
+        PageBreak(),
+        Heading("Analytic phantoms"),
+        "Each is written as DICOM files and read back. The expected values follow from geometry.",
+        *(block for section in record.phantoms for block in _section(section)),
+        PageBreak(),
+        Heading("Models"),
+        "Each worked value is reached from DICOM files, through the dose engine and the matching of organs.",
+        *(block for section in record.models for block in _section(section)),
+        *(block for own in record.own_cases for block in _own_case(own)),
+    ]
+    return typeset("Commissioning record", blocks, subject=f"{record.created:%Y-%m-%d %H:%M %z}")
+
+
+def _result(passed: bool) -> Text:
+    return Text("Pass", tone="good") if passed else Text("FAIL", bold=True, tone="bad")
+
+
+def _first_page(record: Record) -> Iterator[Block]:
+    failures = list(map(str, record.failures))
+    if len(failures) > _MOST_LISTED:
+        failures[_MOST_LISTED:] = [f"And {len(failures) - _MOST_LISTED} more, on the following pages."]
+    verdict = Text(record.verdict, bold=True, size="large", tone="bad" if failures else "good")
+    yield Panel([verdict, *failures], verdict.tone)
+    parts: list[list[Block]] = [
+        [title, str(len(checks)), _result(all(c.passed for c in checks))] for title, checks in record.parts
+    ]
+    installation = {"Computer": platform.node(), **versions()}
+    yield Grid(
+        [
+            Table(["Part", "Checks", "Result"], parts, "lrr"),
+            Table(["Installation", ""], list(installation.items()), widths=(0, 1)),
+        ]
+    )
+    if not record.own_cases:
+        yield "No case of the clinic's own was compared with its planning system."
+    if record.site_models:
+        listed = ", ".join(
+            f"{model_id} ({checksum[:16]})" for model_id, checksum in record.site_models.items()
+        )
+        yield f"The clinic's own models have no worked values here, and are not checked: {listed}."
+    yield Heading("Decisions taken where the papers are misprinted or silent")
+    yield Bullets(DECISIONS)
+    yield Heading("Sign-off")
+    yield "This record checks the calculation. It does not show that a model suits the clinic's patients."
+    yield Signatures(["Performed by", "Reviewed by"])
+
+
+def _checks(checks: Sequence[Check], expected: str = "Expected", found: str = "Found") -> Table:
+    rows: list[list[Block]]
+    if all(isinstance(check.expected, str) for check in checks):
+        rows = [[c.name, c.text(c.expected), c.text(c.found), _result(c.passed)] for c in checks]
+        return Table(["Check", expected, found, "Result"], rows, "lllr", (5, 3, 3, 1))
+    rows = [
+        [
+            check.name,
+            check.text(check.expected),
+            check.text(check.found),
+            "" if check.difference is None else f"{check.difference:+z.3f}",
+            f"±{check.tolerance:.3g}",
+            _result(check.passed),
+        ]
+        for check in checks
+    ]
+    header = ["Check", expected, found, "Difference", "Tolerance", "Result"]
+    return Table(header, rows, "lrrrrr", (5.2, 1.7, 1.7, 1.3, 1.3, 1))
+
+
+def _section(section: Section) -> list[Block]:
+    return [Heading(section.title, 2), Text(section.method, tone="muted"), _checks(section.checks)]
+
+
+def _row(overlay: Overlay) -> list[Block]:
+    cells: list[Block] = []
+    for ours, theirs in zip(
+        *(vars(Figures.of(dvh)).values() for dvh in (overlay.ours, overlay.theirs)), strict=True
+    ):
+        difference = " (-)" if theirs is None else f" ({ours - theirs:+z.2f})"
+        cells.append(Paragraph([f"{ours:.2f}", Text(difference, tone="muted")]))
+    result = _result(overlay.check.passed) if overlay.check else Text("Not judged", tone="muted")
+    return [overlay.name, *cells, f"{overlay.widest_gap_points:.1f}", result]
+
+
+def _plot(overlay: Overlay) -> Figure:
+    ours, theirs = overlay.ours, overlay.theirs
+    end = int(theirs.volume_fraction.argmin()) + 1
+    series = [
+        Series([0, *ours.dose_gy], [100, *100 * ours.volume_fraction], "ntcp-bridge", BLUE),
+        Series(
+            theirs.dose_gy[:end],
+            100 * theirs.volume_fraction[:end],
+            "Planning system",
+            VERMILION,
+            dashed=True,
+        ),
+    ]
+    axes = Axis("Dose (Gy)", 0), Axis("Volume (%)", 0, 100)
+    return Figure(line_plot(series, *axes, title=overlay.name, width=260, height=165), overlay.name)
+
+
+def _own_case(own: OwnCase) -> Iterator[Block]:
+    case = own.case
+    yield PageBreak()
+    yield Heading(f"Own case {case.plan_label}")
+    name, note = printable_name(case.patient.name)
+    yield f"{name}, ID {case.patient.id}. The planning system's DVHs are from {own.source}. {note}"
+    if warnings := [*case.warnings, *filter(None, [case.dose_doubt])]:
+        yield Panel(warnings, "warning")
+    yield Heading("Dose and volume", 2)
+    tolerance_gy = own.checks[0].tolerance
+    yield Text(
+        f"Our value, and in brackets ours minus the planning system's. The mean dose must agree within "
+        f"{tolerance_gy:g} Gy; under {SMALLEST_JUDGED_CC:g} cc, only a model's organ is judged. The gap is "
+        "the widest between the two curves, in points of volume.",
+        tone="muted",
+    )
+    header = ["Structure", "Volume (cc)", "Mean (Gy)", "D95% (Gy)", "D2% (Gy)", "Gap", "Result"]
+    yield Table(header, list(map(_row, own.overlays)), "lrrrrrr")
+    yield Heading("Effect on NTCP", 2)
+    yield _checks(own.risks, "Their DVHs", "Our DVHs") if own.risks else "No model gives a number on both."
+    if own.left_out:
+        by_reason = defaultdict(list)
+        for left, reason in own.left_out.items():
+            by_reason[reason].append(left)
+        yield Heading("Not compared", 2)
+        yield Bullets([f"{', '.join(names)}: {reason}" for reason, names in by_reason.items()])
+    yield Heading("Dose-volume histograms", 2)
+    yield Grid(list(map(_plot, own.overlays)), (1, 1, 1))
+    yield Text(
+        "\n".join(f"{s.role.capitalize()}: {s.sop_instance_uid}" for s in case.sources),
+        False,
+        "muted",
+        "small",
+    )
