@@ -24,6 +24,7 @@ HeaderTest = Callable[[Sequence[str]], bool]
 _SEPARATORS = ",;\t|"
 _MOST_TITLE_ROWS = 50
 _BLANKS = frozenset({"", "-", "?", "na", "n/a", "#n/a", "nan", "null", "unknown"})
+_PLAIN = re.compile(r"(-?\d{1,99}(\.\d*)?)?")
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(?P<mark>[.,'\s])\d{3}((?P=mark)\d{3})*((?!(?P=mark))[.,]\d+)?")
 _DECIMAL_OR_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
@@ -72,6 +73,9 @@ class Table:
     def numbers(self, column: str | int) -> NDArray[np.float64]:
         """The column's values, with NaN for blanks."""
         position = self.position(column)
+        cells = self.texts(position)
+        if all(map(_PLAIN.fullmatch, cells)) and "." in self._decimal_marks:  # several times faster
+            return np.array([float(cell or "nan") for cell in cells])
         return np.array([self.number(row, position) for row in range(len(self.rows))], dtype=float)
 
     def number(self, row: int, position: int) -> float:
@@ -105,12 +109,10 @@ class Table:
     @cached_property
     def _decimal_marks(self) -> str:
         """The marks that are safe to read as decimal in 1.234 and 1,234, going by the other numbers."""
-        cells = {cell for row in self.rows for cell in row}
-        clear = "".join(c for c in cells if _NUMBER.fullmatch(c) and not _DECIMAL_OR_THOUSANDS.fullmatch(c))
-        if "." in clear:
-            return "."
-        if "," in clear:
-            return ","
+        for mark in ".,":
+            marked = (cell for row in self.rows for cell in row if mark in cell)
+            if any(_NUMBER.fullmatch(cell) and not _DECIMAL_OR_THOUSANDS.fullmatch(cell) for cell in marked):
+                return mark
         return ".," if self.separator == ";" else "."
 
 

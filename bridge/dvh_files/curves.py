@@ -14,6 +14,13 @@ _LARGEST_TAIL = 0.001  # exporters stop one bin short of zero
 _PRINTED_ROUNDING = 1e-4
 
 
+def outside_grid(coverage: float) -> str | None:
+    """Why a structure with this fraction of its volume in the dose grid cannot be used, if it cannot."""
+    if coverage < LEAST_COVERAGE:
+        return f"{100 * (1 - coverage):.3g}% of it lies outside the dose grid. Enlarge the grid."
+    return None
+
+
 def from_cumulative(dose_gy: Floats, volume: Floats, whole: float | None, volume_cc: float | None) -> Dvh:
     """`whole` is the value that stands for all of the structure; None for volumes in cc."""
     if dose_gy.size < 2 or volume.max() <= 0:

@@ -11,10 +11,17 @@ import numpy as np
 
 from bridge.case import Case, Patient
 from bridge.dose.dvh import Dvh, Floats
-from bridge.dvh_files.curves import GY_PER_UNIT, LEAST_COVERAGE, by_name, from_cumulative, from_density
+from bridge.dvh_files.curves import (
+    GY_PER_UNIT,
+    LEAST_COVERAGE,
+    by_name,
+    from_cumulative,
+    from_density,
+    outside_grid,
+)
 from bridge.errors import InputError
 
-_SIGNATURE = re.compile(r"^\s*Type\s*:.*Dose Volume Histogram", re.MULTILINE | re.IGNORECASE)
+_SIGNATURE = re.compile(r"(^|\r)[ \t]*Type\s*:.*Dose Volume Histogram", re.MULTILINE | re.IGNORECASE)
 _FIELD = re.compile(r"([^:\[]+)(?:\[([^\]]*)\])?\s*:(.*)")
 _COLUMN = re.compile(r"\s*([^\[\]]+?)\s*\[([^\]]*)\]")
 _PLAN_KEYS = ("plan", "plan sum", "uncertainty plan")
@@ -149,9 +156,8 @@ def _plan_of(export: _Export, course: str, label: str) -> _Section:
 
 
 def _structure(block: _Section, plan: _Section, ends_file: bool) -> Dvh | str:
-    coverage = block.number("dose cover.")
-    if coverage < 100 * LEAST_COVERAGE:
-        return f"{100 - coverage:.3g}% of it lies outside the dose grid. Enlarge the grid, and recalculate."
+    if reason := outside_grid(block.number("dose cover.") / 100):
+        return reason
     try:
         return _curve(block, plan)
     except InputError as error:

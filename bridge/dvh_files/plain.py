@@ -110,8 +110,13 @@ class _Layout:
         self.structures = structures
         self.doses_gy = _doses_gy(table)
         self.volumes = {p: v for p, v in enumerate(map(_Volume.parse, table.columns)) if v}
+        for position in (position for position, volume in self.volumes.items() if volume.whole == 100):
+            for row in table.rows:
+                row[position] = row[position].removesuffix("%").rstrip()
         self.values = {position: table.numbers(position) for position in self.volumes}
         if structures is not None:
+            if not structures[0]:
+                raise table.error(0, "It names no structure. Fill the name in.")
             kinds = [volume.whole is None for volume in self.volumes.values()]
             if len(self.doses_gy) > 1 or len(kinds) > len(set(kinds)):
                 raise InputError(
@@ -125,7 +130,8 @@ class _Layout:
             if position in self.volumes and not self.volumes[position].name:
                 raise InputError(f"The column {heading!r} names no structure. {_HOW}", table.source)
             known = position in self.volumes or position in self.doses_gy or key in _LABELS
-            if key and not known and not _RELATIVE_DOSE.match(key):
+            is_numeric = table.rows[0][position][:1].isdigit()
+            if key and is_numeric and not known and not _RELATIVE_DOSE.match(key):
                 raise InputError(f"The column {heading!r} states no unit. {_HOW}", table.source)
 
     def curves(self, rows: list[int]) -> list[tuple[str, Dvh | str]]:

@@ -44,9 +44,8 @@ _SPELLINGS = {
     "middle": "mid middle med medius medio medial moy moyen",
     "lower": "inf|erior inferieur inferiore lower",
     "parotid": "parot|id parotis parotide parotida parotidea prtd ohrspeicheldruse ohrspeicheldruese",
-    "sub": "sub sous sotto",
-    "jaw": "man|dibularis mandibulaire mandibolare max|illary maxillaire mascellare",
-    "sub jaw": "smg subm|andibularis submandibulaire submnd submax|illary submaxillaris submaxilar "
+    "submandibular": "smg smgland subm|andibularis submandibulaire submnd submax|illary submaxillaris "
+    "submaxilar sousmand|ibulaire sousmax|illaire sottomand|ibolare sottomascellare "
     "unterkieferspeicheldruse unterkieferspeicheldruese",
     "gland": "gl gld glnd gland glandula glande ghiandola gh salivary",
     "oral": "oral orale oris buccale bucal",
@@ -55,7 +54,7 @@ _SPELLINGS = {
     "extended": "ext|ended",
     "pharynx": "phar|yngeal pharynx pharyngis pharyngee pharyngien faringe|a faringeo farynx rachen",
     "mucosa": "muc|osa mukosa muqueuse schleimhaut slijmvlies",
-    "constrictor": "const|rictor constricteur konstr|iktor costrittore constritor pc pcm",
+    "constrictor": "cons|trictor constricteur konstr|iktor costrittore constritor pc pcm",
     "constrictor upper": "spc spcm",
     "constrictor middle": "mpc mpcm",
     "constrictor lower": "ipc ipcm",
@@ -74,8 +73,8 @@ _RULES = {
     "pharyngeal_mucosa": ("pharynx mucosa", ""),
     "parotid_l": ("parotid left", "gland"),
     "parotid_r": ("parotid right", "gland"),
-    "submandibular_l": ("sub jaw left", "gland"),
-    "submandibular_r": ("sub jaw right", "gland"),
+    "submandibular_l": ("submandibular left", "gland"),
+    "submandibular_r": ("submandibular right", "gland"),
     "oral_cavity": ("oral cavity", "extended"),
     "constrictor_sup": ("constrictor upper", "pharynx muscle"),
     "constrictor_mid": ("constrictor middle", "pharynx muscle"),
@@ -98,6 +97,7 @@ _LONGEST_WORD = max(map(len, _MEANINGS))
 _SEPARATORS = re.compile(r"[ _.,()-]+")
 # A sign at either end marks a helper structure: "_Parotid_L", "Parotid_L-".
 _WORDS_ONLY = re.compile(r"\(?[a-z][a-z _.,()-]*(?<![_,(-])")
+_LOOSE_PREFIX = re.compile("(sub|sous|sotto)[ _.-]+(?=ma)")
 _COPY_NUMBER = re.compile(r" \(\d+\)$")
 _CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
 
@@ -132,7 +132,7 @@ def _organ_of_words(text: str) -> str | None:
         return None
     letters = _ROMANCE_LETTERS if _ROMANCE.search(text) else _LEVEL_LETTERS
     meanings: list[str] = []
-    for position, word in enumerate(filter(None, _SEPARATORS.split(text))):
+    for position, word in enumerate(filter(None, _SEPARATORS.split(_LOOSE_PREFIX.sub(r"\1", text)))):
         if position == 0 and word == "m":
             meanings.append("muscle")  # "M. constrictor" is all three muscles, not the middle one
         elif word in letters:

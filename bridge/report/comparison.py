@@ -163,12 +163,15 @@ def _remarks(result: Result) -> list[str]:
     absent = [key for key in faults if not result.organs[key].candidates]
     remarks = [f"Not found: {', '.join(ORGANS[key].lower() for key in absent)}."] if absent else []
     remarks += [fault for key, fault in faults.items() if key not in absent]
+    found = []
     for model in result.models.values():
         reason = model.reason if model.reason and not (model.status == "partial" and model.missing) else ""
         for fault in faults.values():
             reason = reason.replace(fault, "")
-        remarks += filter(None, [reason.strip(), *model.notes])
-    return remarks
+        notes = model.notes if model.status != "not_evaluated" else ()
+        found += [(model.model.title, text) for text in (reason.strip(), *notes) if text]
+    titles = {model.model.title for model in result.models.values()}
+    return remarks + [f"{about}: {text}" if about in titles else text for about, text in _once_each(found)]
 
 
 def _notes(plans: Mapping[str, Plan], others: Named) -> list[Block]:

@@ -12,8 +12,8 @@ from bridge.result import curve
 PLAN_COLOURS = (svg.INK, svg.VERMILION, svg.BLUE, svg.GREEN, svg.ORANGE, svg.PINK, svg.SKY)
 _CHARTS = {
     "Pharyngeal mucosa": ("pharyngeal_mucosa",),
-    "Parotids, right dashed": ("parotid_l", "parotid_r"),
-    "Submandibulars, likewise": ("submandibular_l", "submandibular_r"),
+    "Parotids (right: dashed)": ("parotid_l", "parotid_r"),
+    "Submandibular glands": ("submandibular_l", "submandibular_r"),
     "Oral cavity": ("oral_cavity",),
     "Superior constrictor": ("constrictor_sup",),
     "Middle constrictor": ("constrictor_mid",),

@@ -36,7 +36,7 @@ def _answer(escalation: Escalation) -> Panel:
         )
     else:
         headline = f"Largest scale: {_scale(escalation.scale)}"
-        headline += ", so the plan is over as it stands" if escalation.scale < 1 else ""
+        headline += ", less than planned" if escalation.scale < 1 else ""
         title = escalation.planned.models[escalation.binding].model.title
         limit = f"limit of {100 * escalation.limits[escalation.binding].ntcp:g}%"
         what = limit if escalation.bound_by == "limit" else "model's range"
@@ -114,14 +114,14 @@ def _curves(escalation: Escalation) -> list[Block]:
 
 def escalation_blocks(escalation: Escalation) -> list[Block]:
     planned = escalation.planned
-    notes = [note for model in escalation.limits for note in planned.models[model].notes]
+    notes = [f"{model}: {note}" for model in escalation.limits for note in planned.models[model].notes]
     given = [f"{key} {covariate_text(covariate.value)}" for key, covariate in planned.covariates.items()]
     return [
         Heading(f"Plan {planned.case.plan_label}"),
         _answer(escalation),
         *([Panel(list(planned.warnings), "bad")] if planned.warnings else []),
         _risks(escalation),
-        *(small(note, "warning") for note in dict.fromkeys(notes)),
+        *(small(note, "warning") for note in notes),
         *_curves(escalation),
         small(f"{_CAVEAT} {WHOLE_COURSE} Covariates: {', '.join(given) or 'none known'}."),
     ]

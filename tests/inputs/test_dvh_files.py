@@ -167,6 +167,7 @@ TABLES = {
     "0\t30\t8\n1000\t30\t8\n2000\t20\t8\n4000\t0\t4\n6000\t0\t0",
     "spreadsheet": "DVH;;\n\nDOSE (GY);Parotid_L %;Parotid_R %\n"
     "10,0;100;100\n;;\n20,0;66,6667;100\n40;0;50\n60;0;0",
+    "remarks": "Dose [Gy],Parotid_L [%],Parotid_R [%],Remarks\n0,100%,100 %,ok\n50,0%,60 %\n50,,0 %",
     "paired": "Parotid_L Dose (Gy),Parotid_L Value (% of 30 cc),"
     "Parotid_R Dose (cGy),Parotid_R Value (% of 8 cc)\n"
     "0,100,2000,100\n10,100,6000,0\n40,0,,\n",
@@ -217,6 +218,7 @@ def test_a_repeated_name_is_ambiguous(read):
         ("Dose [Gy],Parotid_L [%]\n0,100\n20,sixty\n40,0", "Row 3: 'sixty'"),
         ("Dose [Gy],Parotid_L [%]\n0,100\n,60\n40,0", "has no dose"),
         ("Dose [Gy],Parotid_L [%]\n", "no rows"),
+        ("ROI,Dose [Gy],Volume [%]\n,0,100\n,40,0", "Row 2: It names no structure"),
         ("ROI,Dose [Gy],A [%],B [%]\nParotid_L,0,100,100\nParotid_L,40,0,0", "column named plan"),
     ],
 )

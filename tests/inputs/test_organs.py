@@ -27,7 +27,7 @@ NO_ORGAN = {
     "derived": "Parotid_L-PTV; Oral Cavity-PTV; PAROTID_CB; Constrictors Out; larynx+65; Parotid_L_PRV; "
     "Parotid_L_opt; optParotid_L; zParotid_L; z_Parotid_L; _Parotid_L; Parotid_L~; Parotid~_L; Parotid_L-; "
     "Parotid_L+3; Parotid_L_03; Parotid_L_3mm; Parotid_L^ph; xParotid_L; Parotid_L_sub; Parotid L sub PTV; "
-    "Parotid_L-SMG_L; Parotid_L-Ext; OralCavity-Max; Parotid_L_old",
+    "Parotid_L-SMG_L; Parotid_L-Ext; OralCavity-Max; Parotid_L_old; Mand_sub_R",
     "a part": "Parotid_L_Sup; Parotid_L_deep; Parotid_L_D; Parotid_D; Parotid_S; Parotid_L_Med; "
     "Parotid tail L; OralCavity_L; OralCavity_Sup; PCM_Sup_L; Pharyngeal_Mucosa_Inf",
     "several, or no side": "Parotids; Parotid; Parotid_LR; Parotid L+R; Parotid_Ipsi; Contra Parotid; "
