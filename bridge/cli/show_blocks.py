@@ -22,7 +22,7 @@ def _text(block: Block) -> str:
     return ""
 
 
-def _show(block: Block) -> None:
+def show(block: Block) -> None:
     """Figures are left out."""
     match block:
         case Table():
@@ -30,21 +30,21 @@ def _show(block: Block) -> None:
             if block.header:
                 show_table(block.header, rows, block.align)
             else:
-                _show([" ".join(filter(None, row)) for row in rows])
+                show([" ".join(filter(None, row)) for row in rows])
             say()
         case Panel():
-            _show(block.body)
+            show(block.body)
             say()
         case Grid():
-            _show(block.cells)
+            show(block.cells)
         case list() | tuple():
             for part in block:
-                _show(part)
+                show(part)
         case _ if text := _text(block):
             say(text, bold=isinstance(block, Heading))
 
 
 def show_decision(patient: Patient, blocks: Sequence[Block], folder: Path | None) -> None:
     say(" | ".join(filter(None, [person_name(patient.name), f"ID {patient.id or 'not given'}"])), bold=True)
-    _show([*blocks, f"Written to {folder}" if folder else "", DISCLAIMER])
+    show([*blocks, f"Written to {folder}" if folder else "", DISCLAIMER])
     say()

@@ -49,7 +49,7 @@ class ClinicalTable:
         self.table = table
         self._name = Path(table.source).name
         self._specs = specs
-        self._columns = _covariate_columns(table, specs)
+        self.columns = _covariate_columns(table, specs)
         self._rows: dict[str, list[int]] = {}
         self._loose_ids: dict[str, str] = {}
         for row, patient_id in enumerate(table.texts("patient_id")):
@@ -77,7 +77,7 @@ class ClinicalTable:
 
     def warnings_for(self, patient_id: str) -> list[str]:
         """Why the table gave this patient nothing, if that is so."""
-        if not self._columns:
+        if not self.columns:
             return [f"{self._name} has no covariate column. Name its columns: {', '.join(self._specs)}."]
         if patient_id.strip() in self._rows:
             return []
@@ -103,7 +103,7 @@ class ClinicalTable:
 
     def _parse(self, row: int) -> dict[str, Covariate]:
         covariates = {}
-        for key, position in self._columns.items():
+        for key, position in self.columns.items():
             spec, cell = self._specs[key], self.table.rows[row][position]
             if is_blank(cell) and cell not in (spec.values or ()):
                 continue
