@@ -1,6 +1,6 @@
 """Times Dean's protocol on a synthetic cohort.
 
-    python benchmarks/training.py compare [--splits 2]    against plain GridSearchCV nesting, on the same splits
+    python benchmarks/training.py compare [--splits 2]    against GridSearchCV nesting, on the same splits
     python benchmarks/training.py full [--workers 1]      the paper's whole protocol, on the standard features
 
 The comparison runs both sides on one core. It takes few splits, since the plain side needs minutes for each.
@@ -85,7 +85,8 @@ def compare(design, learners, splits):
             aucs = np.array([split["auc"] for split in ours])
             totals += fast[0], slow[0]
             print(
-                f"{learner.name}: {fast[0]:.1f} s against {slow[0]:.1f} s, {slow[0] / fast[0]:.1f} times faster; "
+                f"{learner.name}: {fast[0]:.1f} s against {slow[0]:.1f} s, "
+                f"{slow[0] / fast[0]:.1f} times faster; "
                 f"mean AUC {aucs.mean():.4f} against {theirs.mean():.4f}, "
                 f"largest difference in a split {abs(aucs - theirs).max():.4f}",
                 flush=True,
@@ -102,7 +103,8 @@ def full(design, external, learners, workers):
             total += seconds
             print(
                 f"{learner.name}: {seconds[0]:.0f} CPU s, {seconds[1]:.0f} s; AUC {internal['mean']:.3f} "
-                f"(SD {internal['sd']:.3f}), external {outside['estimate']:.3f}; {trained.summary['setting']}",
+                f"(SD {internal['sd']:.3f}), external {outside['estimate']:.3f}; "
+                f"{trained.summary['setting']}",
                 flush=True,
             )
             if isinstance(learner, Rfc):

@@ -1,13 +1,19 @@
 """The names of a cohort table's columns, and how a user's own columns pass into one."""
 
-from collections.abc import Container
+from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
+from bridge.dose.dvh import Floats
 from bridge.errors import InputError
-from bridge.tables import Table, column_key
+from bridge.ntcp.covariates import CovariateSpec
+from bridge.tables import Table, column_key, is_blank
 
 ID = "patient_id"
 SYNTHETIC = "synthetic"
+_YES_NO = CovariateSpec("flag", "Flag", ("yes", "no"))
+_MOST_NAMED = 10
 
 
 def dvh_column(organs: str, dose_gy: int) -> str:
@@ -16,6 +22,35 @@ def dvh_column(organs: str, dose_gy: int) -> str:
 
 def complete_column(outcome: str) -> str:
     return f"{outcome}_complete"
+
+
+def some_of(ids: Sequence[str]) -> str:
+    more = len(ids) - _MOST_NAMED
+    return ", ".join(ids[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
+
+
+def cohort_lines(summary: Mapping[str, Any], label: str) -> list[str]:
+    """Who is in, and who was left out and why."""
+    share = f" ({summary['events'] / summary['patients']:.0%})" if summary["patients"] else ""
+    used = f"{label}: {summary['patients']} patients, {summary['events']} with {summary['outcome']}{share}."
+    return [
+        used,
+        *(f"Left out ({len(ids)}), {why}: {some_of(ids)}." for why, ids in summary["excluded"].items()),
+    ]
+
+
+def flags(table: Table, column: str, remedy: str = "Give yes or no.") -> Floats:
+    """A column of 1 and 0, or of yes and no, with NaN for blanks."""
+    values, position = np.full(len(table.rows), np.nan), table.position(column)
+    for row, cell in enumerate(table.texts(column)):
+        try:
+            if not is_blank(cell):
+                values[row] = (
+                    _YES_NO.parse(f"{table.number(row, position):g}" if cell[0].isdigit() else cell) == "yes"
+                )
+        except InputError as error:
+            raise table.error(row, f"{column} cannot be {cell!r}. {remedy}") from error
+    return values
 
 
 def _carried(table: Table, row: int, position: int) -> str | float:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -12,13 +12,13 @@ import numpy as np
 from bridge.dose.metric import PER_FRACTION_NAMES
 from bridge.errors import InputError
 from bridge.modelling.statistics import Array
-from bridge.modelling.table import MOST_GY, Cohort, Outcome
+from bridge.modelling.table import MOST_GY, Cohort, Outcome, is_percent
 from bridge.ntcp.covariates import COVARIATES, CovariateSpec, plain_word
 from bridge.ntcp.fitted_forms import SIDE, SIDES
-from bridge.ntcp.forms import Feature, Logistic, Term
+from bridge.ntcp.forms import Feature, Formula, Logistic, Term
 from bridge.ntcp.library import builtin_models
-from bridge.ntcp.model import OwnCovariate
 from bridge.ntcp.matching import MUCOSA
+from bridge.ntcp.model import OwnCovariate
 from bridge.ntcp.organs import ORGANS
 from bridge.tables import column_key, is_blank
 
@@ -32,6 +32,7 @@ TUMOUR_SIDE = OwnCovariate(label="Side of the tumour", values=SIDES)
 # Fewer would leave a class out of some inner test sets.
 FEWEST_OF_A_CLASS = 6
 _MOST_CATEGORIES = 12
+_LEAST_SD_PERCENT = 0.5
 _SMITH_TOP_GY = 70
 _DVH_COLUMNS = MOST_GY + 1  # so that tables which stop at different doses give the same columns
 
@@ -60,24 +61,26 @@ class Selection:
             self.excluded.setdefault(reason, []).extend(self.ids[leaving].tolist())
             self.rows = self.rows[~leaving]
 
-    def features(self, features: Sequence[Feature]) -> list[Array]:
-        columns = self.cohort.features(list(features))
-        for feature, column in zip(features, columns, strict=True):
+    def inputs(self, formula: Formula, specs: Mapping[str, CovariateSpec]) -> tuple[Array, dict[str, Array]]:
+        """A formula's features and covariates, for every row of the table. Whoever lacks one is excluded."""
+        columns = self.cohort.features(list(formula.features))
+        for feature, column in zip(formula.features, columns, strict=True):
             if np.isnan(column).all():
                 raise self.cohort.error(
                     f"The column {feature.name!r} is empty. Give it, or use other features."
                 )
             self.exclude(np.isnan(column), f"dose metrics of {'+'.join(feature.organs)} missing")
-        return columns
+        x = np.reshape(columns, (len(columns), len(self.cohort.ids))).T
+        return x, {key: self.covariate(specs[key]) for key in formula.covariates}
 
     def covariate(self, spec: CovariateSpec) -> Array:
         column = self.cohort.covariate(spec)
         self.exclude(np.array([value is None for value in column]), f"no {spec.key}")
         return column
 
-    def known(self, column: Array) -> Array:
-        """A covariate's values for the chosen patients, as numbers or text."""
-        return np.array(column[self.rows].tolist())
+    def known(self, covariates: Mapping[str, Array]) -> dict[str, Array]:
+        """The chosen patients' values, as arrays of numbers or of text."""
+        return {key: np.array(column[self.rows].tolist()) for key, column in covariates.items()}
 
     def check_classes(self, fewest: int) -> None:
         events, patients = int(self.outcome.sum()), len(self.rows)
@@ -150,28 +153,30 @@ class Design:
         ]
         return replace(self, label=feature_set, x=self.x[:, keep], terms=tuple(self.terms[i] for i in keep))
 
+    def part(self, rows: Array, outcome: Outcome) -> Design:
+        """Some of the patients, with another cut-off of the same outcome."""
+        selection = Selection(self.selection.cohort, outcome)
+        selection.rows = self.selection.rows[rows]
+        return replace(self, selection=selection, x=self.x[rows])
+
     def of(self, cohort: Cohort) -> Design:
         """The same columns, for the patients of an external cohort."""
         selection = Selection(cohort, self.selection.definition)
         if self.gland:
-            x = _dvhs(selection, self.gland, self.whole_dvh)
+            x = _dvhs(selection, self.gland, self.whole_dvh, 2)
         else:
-            x = _encode(selection, self.terms, self.own_covariates)
-        selection.check_classes(2)
+            x = _encode(selection, self.terms, self.own_covariates, 2)
         return replace(self, selection=selection, x=x)
 
 
-def _encode(selection: Selection, terms: Sequence[Term], own: dict[str, OwnCovariate]) -> Array:
+def _encode(selection: Selection, terms: Sequence[Term], own: dict[str, OwnCovariate], fewest: int) -> Array:
     """By the formula that a saved model uses, so that the two cannot differ."""
     encoder = Logistic(intercept=0.0, terms=tuple(terms))
     specs = COVARIATES | {key: covariate.spec(key) for key, covariate in own.items()}
-    doses = selection.features(encoder.features)
-    covariates = {key: selection.covariate(specs[key]) for key in encoder.covariates}
-    x = np.reshape(doses, (len(doses), len(selection.cohort.ids))).T[selection.rows]
-    clinical = {key: selection.known(column) for key, column in covariates.items()}
-    if not len(x):
-        selection.check_classes(1)
-    return np.column_stack([part for _, _, part in encoder.contributions(x, clinical)[1:]])
+    x, covariates = selection.inputs(encoder, specs)
+    selection.check_classes(fewest)
+    _, *parts = encoder.contributions(x[selection.rows], selection.known(covariates))
+    return np.column_stack([part for _, _, part in parts])
 
 
 def _own_covariate(cohort: Cohort, key: str) -> OwnCovariate:
@@ -186,7 +191,7 @@ def _own_covariate(cohort: Cohort, key: str) -> OwnCovariate:
         values = ["no", "yes"]
     if not 2 <= len(values) <= _MOST_CATEGORIES:
         raise cohort.error(
-            f"{label} has {len(values)} different words. A covariate is a number, or 2 to {_MOST_CATEGORIES} choices."
+            f"{label} has {len(values)} different words. Give numbers, or 2 to {_MOST_CATEGORIES} choices."
         )
     return TUMOUR_SIDE if key == SIDE else OwnCovariate(label=label, values=tuple(values))
 
@@ -207,17 +212,15 @@ def _covariate_terms(key: str, values: Sequence[Any] | None) -> list[Term]:
 def feature_design(
     cohort: Cohort,
     outcome: Outcome,
-    features: str | Sequence[str] = "standard",
+    features: str = "standard",
     covariates: Sequence[str] | None = None,
     organ: str = MUCOSA,
+    metrics: Sequence[str] = (),
 ) -> Design:
-    """`features` is one of FEATURE_SETS, which come with Dean's covariates unless told, or a list of metrics."""
-    if isinstance(features, str):
-        label, metrics = features, [f"{organ}.{name}" for name in FEATURE_SETS[features]]
-        covariates = DEAN_COVARIATES if covariates is None else covariates
-    else:
-        label, metrics = "chosen", list(features)
-    keys = list(dict.fromkeys(map(plain_word, covariates or ())))
+    """`features` is one of FEATURE_SETS or "none"; `metrics` add to it. Covariates default to Dean's."""
+    label = "chosen" if metrics or features == "none" else features
+    metrics = [*(f"{organ}.{name}" for name in (FEATURE_SETS | {"none": []})[features]), *metrics]
+    keys = list(dict.fromkeys(map(plain_word, DEAN_COVARIATES if covariates is None else covariates)))
     if column_key(outcome.column) in map(column_key, keys):
         raise InputError(f"{outcome.column} is the outcome, so it cannot be a covariate too.")
     if unfit := [key for key in keys if not re.fullmatch(r"[a-z][a-z0-9_]*", key)]:
@@ -225,17 +228,20 @@ def feature_design(
     own = {key: _own_covariate(cohort, key) for key in keys if key not in COVARIATES}
     terms = [term for key in keys for term in _covariate_terms(key, (own.get(key) or COVARIATES[key]).values)]
     for feature in dict.fromkeys(map(Feature.parse, metrics)):
-        organs = " and ".join(ORGANS[name] for name in feature.organs)
+        organs = " and ".join("Mucosa" if name == MUCOSA else ORGANS[name] for name in feature.organs)
         terms.append(Term(metric=feature.name, label=f"{organs} {feature.metric.name}", coefficient=1.0))
     if not terms:
         raise InputError("There is nothing to fit on. Name a dose metric or a covariate.")
     selection = Selection(cohort, outcome)
-    x = _encode(selection, terms, own)
-    selection.check_classes(FEWEST_OF_A_CLASS)
+    x = _encode(selection, terms, own, FEWEST_OF_A_CLASS)
+    # Standardising would blow a sliver of volume up into a full-sized predictor. Dean's V260 is such a one.
+    percents = [bool(term.metric and is_percent(Feature.parse(term.metric).metric)) for term in terms]
+    flat = np.array(percents) & (x.std(axis=0) < _LEAST_SD_PERCENT)
+    x[:, flat] = np.median(x[:, flat], axis=0).round()
     return Design(selection, label, x, tuple(terms), own_covariates=own)
 
 
-def _dvhs(selection: Selection, gland: Gland, whole: bool) -> Array:
+def _dvhs(selection: Selection, gland: Gland, whole: bool, fewest: int) -> Array:
     curves = selection.cohort.dvh(gland.organs)
     if gland.follows_tumour:
         right = selection.cohort.dvh(f"{gland.pair}_r")
@@ -245,16 +251,16 @@ def _dvhs(selection: Selection, gland: Gland, whole: bool) -> Array:
             )
         tumour_on_left = selection.covariate(TUMOUR_SIDE.spec(SIDE)) == "left"
         curves = np.where((tumour_on_left == (gland.side == "ipsilateral"))[:, None], curves, right)
-    selection.exclude(np.isnan(curves).any(axis=1), f"no DVH of {gland}")
+    selection.exclude(np.isnan(curves.sum(axis=1)), f"no DVH of {gland}")
     if whole or curves.shape[1] <= _SMITH_TOP_GY:
         selection.cohort.check_whole(curves)
+    selection.check_classes(fewest)
     return np.pad(curves[selection.rows], [(0, 0), (0, _DVH_COLUMNS)])[:, :_DVH_COLUMNS]
 
 
 def dvh_design(cohort: Cohort, outcome: Outcome, gland: Gland, whole: bool = True) -> Design:
     """LKB needs the `whole` DVH; the spline and the network can do with its first 70 Gy."""
     selection = Selection(cohort, outcome)
-    x = _dvhs(selection, gland, whole)
-    selection.check_classes(FEWEST_OF_A_CLASS)
+    x = _dvhs(selection, gland, whole, FEWEST_OF_A_CLASS)
     own = {SIDE: TUMOUR_SIDE} if gland.follows_tumour else {}
     return Design(selection, gland.side, x, gland=gland, whole_dvh=whole, own_covariates=own)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,7 @@ from bridge.errors import InputError, Problem
 from bridge.evaluation import dose_obstacle, feature_value
 from bridge.loading import PendingCase
 from bridge.measurement import measure
-from bridge.modelling.columns import ID, SYNTHETIC, dvh_column, other_cells
+from bridge.modelling.columns import ID, SYNTHETIC, dvh_column, flags, other_cells, some_of
 from bridge.modelling.runner import Runner
 from bridge.ntcp.clinical_table import ClinicalTable
 from bridge.ntcp.forms import Feature
@@ -28,6 +28,7 @@ from bridge.settings import Settings
 from bridge.tables import column_key, write_table
 
 DVH_LEVELS_GY = range(91)
+NOTES = "export_notes"
 _LEADING = (ID, "plan_label", "fractions", "phases", SYNTHETIC)
 
 
@@ -58,10 +59,6 @@ class Recipe:
     @classmethod
     def of(cls, settings: Settings, chosen: Mapping[str, str], metrics: Sequence[str] = ()) -> Recipe:
         """Beside the usual columns: the `metrics`, and every other input of the clinic's models."""
-        if unknown := chosen.keys() - ORGANS.keys():
-            raise InputError(
-                f"{', '.join(sorted(unknown))} is not an organ. Use {', '.join(ORGANS)}.", "--organ"
-            )
         features = [*map(Feature.parse, metrics)]
         features += [
             f for model in settings.library.values() for f in (*model.features, *model.range_features)
@@ -71,7 +68,7 @@ class Recipe:
         return cls(Settings(**settings.model_dump(exclude={"models"})), chosen, extra)
 
     def row(self, case: Case) -> dict[str, Any]:
-        """The case's cells, and under "notes" what a reader of them should know."""
+        """The case's cells, and under NOTES what a reader of them should know."""
         if obstacle := dose_obstacle(case, self.settings):
             raise InputError(obstacle)
         if not case.patient.id:
@@ -103,14 +100,14 @@ class Recipe:
                 row[feature.name] = round(feature_value(feature, case, organs), 6)
             except InputError as error:
                 notes += [error.message] * all(organs[organ].dose is not None for organ in feature.organs)
-        return row | {"notes": list(dict.fromkeys(notes))}
+        return row | {NOTES: list(dict.fromkeys(notes))}
 
 
-def _extract(pending: PendingCase, recipe: Recipe) -> dict[str, Any]:
+def _extract(pending: PendingCase, recipe: Recipe, listed_fractions: int | None) -> dict[str, Any]:
     source = str(pending.sources[0])
     try:
         case = pending.load()
-        row = recipe.row(case)
+        row = recipe.row(replace(case, fractions=case.fractions or listed_fractions))
         return {"row": row, "problems": [[p.source, p.message] for p in case.structures.refusals.values()]}
     except InputError as error:
         return {
@@ -119,12 +116,12 @@ def _extract(pending: PendingCase, recipe: Recipe) -> dict[str, Any]:
         }
 
 
-def _identity(pending: PendingCase, recipe: Recipe, options: object) -> str:
+def _identity(pending: PendingCase, *more: object) -> str:
     """Changes when a file does. A file that has gone is left for the worker to report."""
     states = [
         (str(path), (s := path.stat()).st_size, s.st_mtime_ns) for path in pending.sources if path.exists()
     ]
-    return repr((pending.patient_id, pending.plan_label, states, recipe, options))
+    return repr((pending.patient_id, pending.plan_label, states, more))
 
 
 @dataclass
@@ -132,6 +129,7 @@ class Extraction:
     """How a cohort table came out."""
 
     rows: int = 0
+    noted: int = 0
     organs: Counter[str] = field(default_factory=Counter)
     problems: list[Problem] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -150,27 +148,65 @@ def with_label(
     return kept, [Problem(source, message.format(patient_id)) for patient_id, source in lost.items()]
 
 
+class _Clinical:
+    """What the clinical table adds to a row: checked covariates, and its other columns as they stand."""
+
+    def __init__(self, clinical: ClinicalTable, ours: Sequence[str]) -> None:
+        self._clinical, table = clinical, clinical.table
+        covariates = [table.columns[position] for position in clinical._columns.values()]
+        self.patients = other_cells(table, {column_key(name) for name in (*ours, *covariates)})
+        self.columns = list(next(iter(self.patients.values()), [{}])[0])
+        ids = table.texts(ID)
+        self._synthetic = (
+            {ids[row] for row in np.flatnonzero(flags(table, SYNTHETIC) == 1)} if SYNTHETIC in table else ()
+        )
+        counts = table.numbers("fractions") if "fractions" in table else np.array([])
+        for row in np.flatnonzero((counts < 1) | (counts % 1 > 0)).tolist():
+            raise table.error(row, f"fractions cannot be {counts[row]:g}. Give a whole number from 1.")
+        self.fractions = {ids[row]: int(counts[row]) for row in np.flatnonzero(counts >= 1)}
+
+    def cells(self, row: Mapping[str, Any]) -> dict[str, Any]:
+        patient_id, notes = row[ID], row[NOTES] + self._clinical.warnings_for(row[ID])
+        first, *again = self.patients.get(patient_id, [{}])
+        if any(cells != first for cells in again):
+            message = f"Duplicate {ID}: {patient_id} has several rows that differ. Keep one."
+            raise InputError(message, self._clinical.table.source)
+        if (listed := self.fractions.get(patient_id, row["fractions"])) != row["fractions"]:
+            message = (
+                f"Patient {patient_id} has {listed} fractions here, but {row['fractions']} in the export."
+            )
+            raise InputError(
+                f"{message} Export the whole course, or mend the table.", self._clinical.table.source
+            )
+        covariates = {
+            key: covariate.value for key, covariate in self._clinical.for_patient(patient_id).items()
+        }
+        return (
+            first
+            | covariates
+            | {NOTES: notes}
+            | ({SYNTHETIC: "yes"} if patient_id in self._synthetic else {})
+        )
+
+
 def write_cohort(
     path: Path,
     pending: list[PendingCase],
     recipe: Recipe,
-    clinical: ClinicalTable | None,
+    table: ClinicalTable | None,
     covariates: Sequence[str],
     runner: Runner,
     options: object = None,
 ) -> Extraction:
-    """One row for each case that can be read. `options` is whatever else shaped the cases, for the journal."""
-    pending = sorted(pending, key=lambda case: (case.patient_id, case.plan_label))
-    identities = (_identity(case, recipe, options) for case in pending)
-    results = runner.map("Reading cases", _extract, [(case, recipe) for case in pending], identities)
-    done = Extraction()
-    dose_columns = [name for organ in ORGANS for name in (f"{organ}.roi", *organ_columns(organ))] + [
-        *recipe.extra
+    """One row for each case that can be read. `options` is what else shaped the cases, for the journal."""
+    doses = [name for organ in ORGANS for name in (f"{organ}.roi", *organ_columns(organ))] + [*recipe.extra]
+    clinical = table and _Clinical(table, [*_LEADING, *covariates, NOTES, *doses])
+    tasks = [
+        (case, recipe, clinical.fractions.get(case.patient_id) if clinical else None)
+        for case in sorted(pending, key=lambda case: (case.patient_id, case.plan_label))
     ]
-    ours = {column_key(name) for name in (*_LEADING, *covariates, "notes", *dose_columns)} - {SYNTHETIC}
-    carried = other_cells(clinical.table, ours) if clinical else {}
-    others = [name for name in next(iter(carried.values()), [{}])[0] if column_key(name) != SYNTHETIC]
-    counts: Counter[str] = Counter()
+    results = runner.map("Reading cases", _extract, tasks, (_identity(*task, options) for task in tasks))
+    done, plans = Extraction(), Counter[str]()
 
     def rows() -> Iterator[dict[str, Any]]:
         for result in results:
@@ -178,48 +214,23 @@ def write_cohort(
             if not (row := result["row"]):
                 continue
             try:
-                row |= _clinical_cells(clinical, carried, row) if clinical else {}
+                row |= clinical.cells(row) if clinical else {}
             except InputError as error:
                 done.problems.append(error.problem)
                 continue
-            counts[row[ID]] += 1
+            plans[row[ID]] += 1
             done.organs.update(organ for organ in ORGANS if f"{organ}.roi" in row)
-            yield row | {"notes": " ".join(row["notes"])}
+            done.noted += bool(row[NOTES])
+            yield row | {NOTES: " ".join(row[NOTES])}
 
-    write_table(path, rows(), [*_LEADING, *covariates, *others, "notes", *dose_columns])
-    done.rows = counts.total()
-    doubts = {
-        "have several plans, and so several rows; choose with --plan, or add them with --sum": [
-            patient_id for patient_id, count in counts.items() if count > 1
-        ],
-        "have no row in the clinical table": [
-            patient_id for patient_id in counts if clinical and patient_id not in carried
-        ],
-        "of the clinical table have no usable export": [
-            patient_id for patient_id in carried if patient_id not in counts
-        ],
-    }
-    done.warnings = [f"{len(ids)} patients {doubt}: {_some(ids)}." for doubt, ids in doubts.items() if ids]
+    write_table(
+        path, rows(), [*_LEADING, *covariates, *(clinical.columns if clinical else ()), NOTES, *doses]
+    )
+    done.rows = plans.total()
+    several = {patient_id for patient_id, count in plans.items() if count > 1}
+    doubts = {"Several plans, and so several rows (choose with --plan, or add them with --sum)": several}
+    if clinical:
+        doubts["No row in the clinical table"] = plans.keys() - clinical.patients.keys()
+        doubts["In the clinical table, but without a usable export"] = clinical.patients.keys() - plans.keys()
+    done.warnings = [f"{doubt}: {some_of(sorted(ids))}." for doubt, ids in doubts.items() if ids]
     return done
-
-
-def _some(ids: Sequence[str]) -> str:
-    return ", ".join(ids[:10]) + (" and others" if len(ids) > 10 else "")
-
-
-def _clinical_cells(
-    clinical: ClinicalTable, carried: Mapping[str, list[dict[str, Any]]], row: Mapping[str, Any]
-) -> dict[str, Any]:
-    patient_id = row[ID]
-    first, *again = carried.get(patient_id, [{}])
-    if any(cells != first for cells in again):
-        message = f"Duplicate {ID}: {patient_id} has several rows that differ. Keep one."
-        raise InputError(message, clinical.table.source)
-    cells = {name: cell for name, cell in first.items() if column_key(name) != SYNTHETIC}
-    if any(
-        column_key(name) == SYNTHETIC and str(cell).lower() in ("yes", "y", "1", "true")
-        for name, cell in first.items()
-    ):
-        cells[SYNTHETIC] = "yes"
-    covariates = {key: covariate.value for key, covariate in clinical.for_patient(patient_id).items()}
-    return cells | covariates | {"notes": row["notes"] + clinical.warnings_for(patient_id)}

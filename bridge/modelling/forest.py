@@ -46,7 +46,7 @@ class ForestClassifier(BinaryClassifier):
         self.feature_importances_ = self.trees_.importances
 
     def risks_at(self, x: Array, depths: Sequence[float]) -> Array:
-        """A tree cut at a depth is the tree that would have been grown to it, so one forest serves them all."""
+        """A tree cut at a depth is the tree that would have grown to it, so one forest serves all."""
         trees = self.trees_
         return forest_risks(x, trees.count, trees.feature, trees.threshold, trees.risk, depths)
 

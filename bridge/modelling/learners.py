@@ -117,9 +117,9 @@ class DvhLearner(RiskLearner):
 
     def formula(self, estimator: Any, design: Design) -> Formula:
         assert design.gland
-        formula, side = estimator.formula(design.gland.organs), design.gland.side
-        if side == "ipsilateral" or side == "contralateral":
-            return Lateral(gland=side, formula=formula)
+        formula = estimator.formula(design.gland.organs)
+        if design.gland.follows_tumour:
+            return Lateral.model_validate({"gland": design.gland.side, "formula": formula})
         return formula
 
 

@@ -81,7 +81,7 @@ class LkbClassifier(DvhClassifier):
         return special.ndtr((np.exp(_log_geud(_bins(x), n)[0]) - td50_gy) / (m * td50_gy))
 
     def intervals(self, x: Array, y: Array, level: float = 0.95) -> dict[str, list[float | None]]:
-        """Profile-likelihood intervals, given the data of the fit. None marks a side that the data leave open."""
+        """Profile-likelihood intervals, given the data of the fit. None marks a side left open."""
         shares, outcome = _bins(np.asarray(x, float)), np.asarray(y) == self.classes_[1]
         cutoff = stats.chi2.ppf(level, 1) / 2 - self.log_likelihood_
 

@@ -18,7 +18,7 @@ _REPLICATES_IN_A_TASK = 10
 
 @dataclass(frozen=True)
 class Protocol:
-    """The defaults are the paper's. `splits` counts both the outer shuffles and those that tune the final model."""
+    """By default the paper's. `splits` counts the outer shuffles, and those that tune the final model."""
 
     splits: int = 100
     inner_splits: int = 5

@@ -23,7 +23,7 @@ def _numbered(index: int, function: Callable[..., Any], task: Sequence[Any]) -> 
 
 
 class Runner:
-    """A context manager. Each result is a JSON file in `journal`, named by a hash of all that went into it."""
+    """A context manager. Each result is a file in `journal`, named by a hash of all that went into it."""
 
     def __init__(
         self,

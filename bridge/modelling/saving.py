@@ -46,14 +46,15 @@ def provenance(selection: Selection) -> dict[str, Any]:
 def _around(values: Array) -> Bounds:
     """The cohort's span and one SD each way, so that a patient who is merely the next extreme is in range."""
     margin = float(np.nanstd(values)) if np.nanmax(values) > np.nanmin(values) else 1.0
-    low, high = (float(f"{end:.6g}") for end in (np.nanmin(values) - margin, np.nanmax(values) + margin))
-    return Bounds(min=low, max=high)
+    low, high = (float(f"{end:.5g}") for end in (np.nanmin(values) - margin, np.nanmax(values) + margin))
+    return Bounds(min=None if low < 0 <= np.nanmin(values) else low, max=high)
 
 
 def _metric_bounds(design: Design, formula: Formula) -> dict[str, Bounds]:
     cohort, rows = design.selection.cohort, design.selection.rows
     if not design.gland:
-        return {feature.name: _around(cohort.feature(feature)[rows]) for feature in formula.features}
+        columns = zip(design.terms, design.x.T, strict=True)
+        return {term.metric: _around(column) for term, column in columns if term.metric}
     bounds = {}
     for organs in dict.fromkeys("+".join(feature.organs) for feature in formula.features):
         mean_gy = np.trapezoid(cohort.dvh(organs)[rows], axis=1)
@@ -66,7 +67,7 @@ def _covariate_rules(design: Design, formula: Formula) -> dict[str, CovariateRul
     selection, rules = design.selection, {}
     for key in formula.covariates:
         spec = design.own_covariates[key].spec(key) if key in design.own_covariates else COVARIATES[key]
-        seen = selection.known(selection.cohort.covariate(spec))
+        seen = selection.known({key: selection.cohort.covariate(spec)})[key]
         if spec.values is None:
             span = float(seen.min()), float(seen.max())
             rules[key] = CovariateRule(**_around(seen).model_dump(), span=span, otherwise="extrapolate")
@@ -120,7 +121,7 @@ def build_model(
 
 
 def save(model: Model | None, folder: Path, identifier: str) -> str | None:
-    """Write the model. Without one, remove an earlier run's file, which this run's report would seem to back."""
+    """Write the model. Without one, remove an earlier run's file, which this report would seem to back."""
     path = folder / f"{identifier}.toml"
     if model is None:
         path.unlink(missing_ok=True)

@@ -1,4 +1,4 @@
-"""Synthetic cohorts with a known truth, for the tutorial and the tests. They say nothing about real patients."""
+"""Synthetic cohorts with a known truth. They say nothing about real patients."""
 
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,7 @@ from bridge.synthetic import head_and_neck
 # The logit of severe dysphagia: V140 of the mucosa in percent, and any concurrent chemotherapy.
 TRUE_DYSPHAGIA = {"intercept": -3.6, "V140": 0.055, "chemotherapy": 0.8}
 # The risk of a saliva ratio under 0.25, from the contralateral parotid.
-TRUE_LKB = {"td50_gy": 34.0, "m": 0.4, "n": 0.7}
+TRUE_LKB = {"td50_gy": 42.0, "m": 0.4, "n": 0.7}
 WEEKS = 8
 
 _DOSES_GY = np.arange(0, 85, 0.25)
@@ -32,6 +32,7 @@ _SITES = {
     "unknown_primary": (0.06, 0.30, 0.55),
     "parotid": (0.20, 0.10, 0.25),
 }
+_COURSES = [(28, 65.0), (30, 60.0), (30, 65.0), (33, 66.0), (35, 70.0)]  # fractions, Gy
 _REGIMENS = {"none": 0.35, "cisplatin": 0.47, "carboplatin": 0.1, "cisplatin_carboplatin": 0.08}
 
 
@@ -62,7 +63,7 @@ def _dvh(shares: Any, doses_gy: Any, widths_gy: Any, volume_cc: float) -> Dvh:
 
 
 def _case(random: np.random.Generator, row: dict[str, Any]) -> Case:
-    fractions, target_gy = [(30, 60.0), (30, 65.0), (33, 66.0), (35, 70.0)][random.integers(4)]
+    fractions, target_gy = _COURSES[random.integers(len(_COURSES))]
     _, high, elective = _SITES[row["site"]]
     shares = random.dirichlet(7 * np.array([high, elective, 1 - high - elective]))
     doses_gy = [target_gy, target_gy * random.uniform(0.72, 0.85), random.uniform(8, 32)]
@@ -80,7 +81,7 @@ def _case(random: np.random.Generator, row: dict[str, Any]) -> Case:
 def _spatial(random: np.random.Generator, row: dict[str, Any]) -> dict[str, float]:
     """Stand-ins that follow the DVH, as real ones do, and add nothing to the truth."""
     volume = np.array([row[f"{MUCOSA}.V{level}"] for level in LEVELS_CGY]) / 100
-    cells = {}
+    cells: dict[str, float] = {}
     for letter, power in (("L", random.uniform(0.5, 1)), ("C", random.uniform(0.15, 0.6))):
         cells |= {
             f"{MUCOSA}.{letter}{level}": round(100 * v**power, 4)

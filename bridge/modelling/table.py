@@ -1,4 +1,4 @@
-"""A cohort table, read strictly: one row for each patient, and numbers in the units that their columns name."""
+"""A cohort table, read strictly: a row for each patient, and numbers in the units of their columns."""
 
 from __future__ import annotations
 
@@ -10,18 +10,22 @@ from pathlib import Path
 import numpy as np
 
 from bridge.dose.dvh import Dvh
+from bridge.dose.metric import Metric
 from bridge.dose.structure_dose import DvhDose
 from bridge.errors import InputError
-from bridge.modelling.columns import ID, SYNTHETIC, complete_column, dvh_column
+from bridge.modelling.columns import ID, SYNTHETIC, complete_column, dvh_column, flags
 from bridge.modelling.statistics import Array
 from bridge.ntcp.clinical_table import ClinicalTable
 from bridge.ntcp.covariates import CovariateSpec
 from bridge.ntcp.forms import Feature
-from bridge.tables import Table, is_blank, read_table
+from bridge.tables import Table, read_table
 
-_YES_NO = CovariateSpec("outcome", "Outcome", ("yes", "no"))
 _PERCENT_KINDS = ("fraction_volume", "length", "circumference")
 MOST_GY = 200
+
+
+def is_percent(metric: Metric) -> bool:
+    return metric.kind in _PERCENT_KINDS or (metric.kind == "volume_at" and metric.unit == "%")
 
 
 def read_patients(path: Path | str) -> Table:
@@ -69,7 +73,7 @@ class Cohort:
         self.ids = np.array(self.table.texts(ID))
         self.sha256 = hashlib.sha256(self.path.read_bytes()).hexdigest()
         self.synthetic = any(patient_id.upper().startswith("SYNTHETIC") for patient_id in self.ids) or bool(
-            SYNTHETIC in self.table and (self.flags(SYNTHETIC) == 1).any()
+            SYNTHETIC in self.table and (flags(self.table, SYNTHETIC) == 1).any()
         )
         self._numbers: dict[str, Array] = {}
 
@@ -77,7 +81,7 @@ class Cohort:
         return InputError(message, self.path)
 
     def refuse(self, wrong: Array, column: str, remedy: str) -> None:
-        for row in np.flatnonzero(wrong):
+        for row in np.flatnonzero(wrong).tolist():
             raise self.table.error(row, f"{column} cannot be {self.table.texts(column)[row]!r}. {remedy}")
 
     def numbers(self, column: str, low: float = -np.inf, high: float = np.inf) -> Array:
@@ -88,29 +92,16 @@ class Cohort:
         self.refuse((values < low - 1e-6) | (values > high + 1e-6), column, f"Give a number {span}.")
         return values
 
-    def flags(self, column: str, remedy: str = "Give yes or no.") -> Array:
-        """A column of 1 and 0, or of yes and no."""
-        values = np.full(len(self.ids), np.nan)
-        for row, cell in enumerate(self.table.texts(column)):
-            try:
-                if cell[:1].isdigit():
-                    cell = f"{self.table.number(row, self.table.position(column)):g}"
-                values[row] = np.nan if is_blank(cell) else _YES_NO.parse(cell) == "yes"
-            except InputError:
-                values[row] = -1
-        self.refuse(values < 0, column, remedy)
-        return values
-
     def outcome(self, outcome: Outcome) -> Array:
         if outcome.at_least is None and outcome.below is None:
             remedy = "An outcome is 1 or 0, or yes or no. For grades or ratios, give --at-least or --below."
-            return self.flags(outcome.column, remedy)
+            return flags(self.table, outcome.column, remedy)
         return outcome.cut(self.numbers(outcome.column))
 
     def followed_fully(self, outcome: Outcome) -> Array:
-        """False for those who are in the table only because their gappy follow-up happened to show an event."""
+        """False for those who are included only because their gappy follow-up showed an event."""
         column = complete_column(outcome.column)
-        return self.flags(column) != 0 if column in self.table else np.ones(len(self.ids), bool)
+        return flags(self.table, column) != 0 if column in self.table else np.ones(len(self.ids), bool)
 
     def covariate(self, spec: CovariateSpec, needed: bool = True) -> Array:
         clinical = ClinicalTable(self.table, {spec.key: spec})
@@ -128,16 +119,15 @@ class Cohort:
     def feature(self, feature: Feature) -> Array:
         """From its own column or, failing that, from its organs' columns or the 1 Gy DVH."""
         metric = feature.metric
-        is_percent = metric.kind in _PERCENT_KINDS or (metric.kind == "volume_at" and metric.unit == "%")
         if feature.name not in self.table:
-            if len(feature.organs) > 1 and (is_percent or metric.kind == "mean"):
+            if len(feature.organs) > 1 and (is_percent(metric) or metric.kind == "mean"):
                 parts = np.array([self.feature(Feature((organ,), metric)) for organ in feature.organs])
                 volumes_cc = np.array([self.numbers(f"{organ}.Volume[cc]", 1e-3) for organ in feature.organs])
                 return (parts * volumes_cc).sum(axis=0) / volumes_cc.sum(axis=0)
             if metric.kind in ("mean", "geud", "dose_at") and dvh_column(feature.organs[0], 0) in self.table:
                 return self._from_dvh(feature)
-        if is_percent or metric.name.endswith("[Gy]"):
-            return self.numbers(feature.name, 0, 100 if is_percent else MOST_GY)
+        if is_percent(metric) or metric.name.endswith("[Gy]"):
+            return self.numbers(feature.name, 0, 100 if is_percent(metric) else MOST_GY)
         return self.numbers(feature.name)
 
     def features(self, features: list[Feature]) -> list[Array]:
@@ -154,7 +144,7 @@ class Cohort:
         first = organs.split("+")[0]
         levels = list(takewhile(lambda gy: gy < 2 or dvh_column(first, gy) in self.table, count()))
         curves = np.column_stack([self.feature(Feature.parse(dvh_column(organs, gy))) for gy in levels]) / 100
-        for row in np.flatnonzero((curves[:, 0] < 0.999) | (np.diff(curves) > 1e-4).any(axis=1)):
+        for row in np.flatnonzero((curves[:, 0] < 0.999) | (np.diff(curves) > 1e-4).any(axis=1)).tolist():
             raise self.table.error(
                 row,
                 f"The DVH of {organs} must start at 100 and never rise. Give the cumulative DVH, in percent.",
@@ -163,7 +153,7 @@ class Cohort:
 
     def check_whole(self, curves: Array) -> None:
         """A gEUD needs the hottest part of the organ too."""
-        for row in np.flatnonzero(curves[:, -1] > 0.01):
+        for row in np.flatnonzero(curves[:, -1] > 0.01).tolist():
             raise self.table.error(
                 row,
                 f"The DVH stops at {curves.shape[1] - 1} Gy with {curves[row, -1]:.0%} of the organ above. "

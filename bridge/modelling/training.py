@@ -49,8 +49,8 @@ def too_few_to_validate(outcome: Array, group: str) -> list[str]:
     if _rarer(outcome) >= EVENTS_TO_VALIDATE:
         return []
     return [
-        f"Too few events to trust the validation: the rarer outcome has {_rarer(outcome)} patients in the {group}, "
-        f"where {EVENTS_TO_VALIDATE} is the usual least. Go by the intervals."
+        f"Too few events to trust the validation: the rarer outcome has {_rarer(outcome)} patients in the "
+        f"{group}, where {EVENTS_TO_VALIDATE} is the usual least. Go by the intervals."
     ]
 
 
@@ -82,7 +82,7 @@ def deploy(
     *,
     identifier: str,
     endpoint: str | None,
-    auc: float,
+    auc: float | None,
 ) -> Trained:
     """The final fit, as a model whose risks are right for the cohort.
 
@@ -122,7 +122,7 @@ def deploy(
         elif step := saving.recalibration(outcome[rows][complete[rows]], risk[complete[rows]]):
             steps, summary["recalibration"] = [step], step.model_dump()
         else:
-            refusal = "it cannot be calibrated, since out of fold its risks do not rise with the events or part them fully"
+            refusal = "out of fold, its risks do not rise with the events, or part them too well to calibrate"
     if refusal:
         return Trained(
             summary | {"warnings": [*caveats, f"The model {identifier} is not saved: {refusal}."]}, None
@@ -133,10 +133,10 @@ def deploy(
         "endpoint": endpoint or f"The local outcome {selection.definition}",
     }
     method = {"learner": learner.name, "features": design.label, "setting": setting, "seed": protocol.seed}
-    notes = [*caveats, f"Its AUC on held-out patients of its own cohort was {auc:.2f}."]
-    model = saving.build_model(
-        design, formula, steps, names=names, method=method | {"held_out_auc": round(auc, 4)}, caveats=notes
-    )
+    if auc is not None:
+        method["held_out_auc"] = round(auc, 4)
+        caveats = [*caveats, f"Its AUC on held-out patients of its own cohort was {auc:.2f}."]
+    model = saving.build_model(design, formula, steps, names=names, method=method, caveats=caveats)
     return Trained(summary, model)
 
 
@@ -163,7 +163,7 @@ def train(
         for name in statistics.MEASURES
         if name in splits[0]
     }
-    summary = design.selection.describe() | {
+    summary: dict[str, Any] = design.selection.describe() | {
         "learner": learner.name,
         "title": learner.title,
         "features": design.label,
@@ -204,7 +204,7 @@ def train(
         runner,
         identifier=summary["model_id"],
         endpoint=endpoint,
-        auc=float(internal["auc"]["mean"] or 0),
+        auc=internal["auc"]["mean"],
     )
     return replace(
         final, summary=summary | final.summary | {"warnings": final.summary["warnings"] + warnings}

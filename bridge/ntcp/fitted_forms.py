@@ -24,7 +24,7 @@ _ROWS_AT_ONCE = 256  # bounds a forest's memory
 
 
 def natural_basis(z: Floats, knots: Sequence[float]) -> tuple[Floats, Floats]:
-    """The basis of a cubic spline that is linear past its outer knots, and its slope. z itself comes first."""
+    """The basis of a cubic spline that is linear past its outer knots, and its slope. z comes first."""
     if len(knots) < 3:
         return z[:, None], np.ones((len(z), 1))
     at = np.asarray(knots)

@@ -1,0 +1,177 @@
+"""What the modelling commands share. It imports nothing heavy."""
+
+from __future__ import annotations
+
+import json
+import re
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from bridge.cli.common import EXISTING_FILE, FOLDER, json_option, stacked
+from bridge.cli.terminal import say
+from bridge.errors import json_document
+from bridge.ntcp.organs import ORGANS
+
+if TYPE_CHECKING:
+    from bridge.modelling.runner import Runner
+    from bridge.modelling.table import Outcome
+    from bridge.modelling.training import Trained
+    from bridge.report.blocks import Block
+
+FEATURE_SETS = ("standard", "spatial", "combined")
+DEAN_LEARNERS = ("plr", "svc", "rfc")
+GLANDS = click.Choice(["ipsilateral", "contralateral", "both", "left", "right"])
+COUNT = click.IntRange(min=1)
+OUT_FILE = click.Path(dir_okay=False, path_type=Path)
+JOURNAL = ".resume"
+
+
+def names(_: click.Context, __: click.Parameter, text: str | None) -> list[str] | None:
+    """The callback of an option that lists names, with commas between."""
+    if text is None:
+        return None
+    return (
+        [] if text.strip().lower() == "none" else [name.strip() for name in text.split(",") if name.strip()]
+    )
+
+
+def _model_id(_: click.Context, __: click.Parameter, text: str | None) -> str | None:
+    from bridge.ntcp.library import BUILTIN_IDS
+
+    if text is not None and (text in BUILTIN_IDS or not re.fullmatch(r"[a-z][a-z0-9_]{0,63}", text)):
+        raise click.BadParameter("Use small letters, digits and underscores, and no built-in model's id.")
+    return text
+
+
+seed_option = click.option("--seed", type=click.IntRange(min=0), default=0, help="Fixes every random choice.")
+study_options = stacked(
+    click.argument("table", type=EXISTING_FILE),
+    click.option(
+        "--out", type=FOLDER, required=True, help="For report.pdf, result.json and the model files."
+    ),
+    click.option("--bootstraps", type=COUNT, default=2000, show_default=True),
+    seed_option,
+    json_option,
+)
+outcome_options = stacked(
+    click.option("--outcome", "column", required=True, metavar="COLUMN", help="1 or 0, or yes or no."),
+    click.option("--at-least", type=float, help="The column is a grade, and this or more is the event."),
+    click.option("--below", type=float, help="The column is a ratio, and under this is the event."),
+    click.option("--endpoint", help="The endpoint in words, for the model file and so for every report."),
+)
+id_option = click.option("--id", "identifier", callback=_model_id, help="The new model's id and file name.")
+worker_options = stacked(
+    click.option("--workers", type=COUNT, help="Processes to use.  [default: every core]"),
+    click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster: tcp://HOST:8786."),
+)
+tune_option = click.option(
+    "--tune/--no-tune", default=True, help="Search the grid, or take the paper's setting."
+)
+dean_options = stacked(
+    click.option(
+        "--covariates", callback=names, metavar="A,B", help="Columns in place of Dean's six, or none."
+    ),
+    click.option(
+        "--organ",
+        type=click.Choice(list(ORGANS)),
+        metavar="ORGAN",
+        default="pharyngeal_mucosa",
+        show_default=True,
+    ),
+    click.option("--external", type=EXISTING_FILE, help="A table of other patients, to validate on."),
+    click.option(
+        "--splits",
+        type=COUNT,
+        default=100,
+        show_default=True,
+        help="Outer splits, and those that tune the final model.",
+    ),
+    click.option("--inner-splits", type=COUNT, default=5, show_default=True),
+    click.option("--trees", type=COUNT, default=1000, show_default=True),
+    tune_option,
+)
+gland_options = stacked(
+    click.option(
+        "--pair", type=click.Choice(["parotid", "submandibular"]), default="parotid", show_default=True
+    ),
+    click.option(
+        "--lkb-n", type=click.FloatRange(0.02, 20), help="Hold LKB's n at this; 1 is the mean dose."
+    ),
+)
+
+
+def chosen_outcome(column: str, at_least: float | None, below: float | None) -> Outcome:
+    from bridge.modelling.table import Outcome
+
+    if at_least is not None and below is not None:
+        raise click.UsageError("Give --at-least or --below, not both.")
+    return Outcome(column, at_least, below)
+
+
+def refuse_overwriting(out: Path, *inputs: Path | None) -> None:
+    if out.exists() and any(path and out.samefile(path) for path in inputs):
+        raise click.UsageError(f"{out} is an input too. Write the result to another file.")
+
+
+@contextmanager
+def running(
+    journal: Path, workers: int | None, scheduler: str | None, keep: bool = False
+) -> Iterator[Runner]:
+    """Progress goes to standard error: as a bar on a terminal, and in a log as a line for each tenth."""
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+    from bridge.modelling.runner import Runner
+
+    columns = (
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeRemainingColumn(),
+    )
+    live = sys.stderr.isatty()
+    with Progress(*columns, console=Console(stderr=True), transient=True) if live else nullcontext() as bars:
+        shown: dict[str, Any] = {}
+
+        def report(stage: str, done: int, total: int) -> None:
+            if bars:
+                if stage not in shown:
+                    shown[stage] = bars.add_task(stage, total=total, completed=done)
+                bars.update(shown[stage], completed=done, visible=done < total)
+            elif total and shown.get(stage) != (tenths := 10 * done // total):
+                shown[stage] = tenths
+                click.echo(f"{stage}: {done} of {total}", err=True)
+
+        with Runner(journal, workers=workers, scheduler=scheduler, progress=report) as runner:
+            yield runner
+            runner.tidy(keep_used=keep)
+
+
+def save_models(out: Path, fits: Sequence[Trained]) -> None:
+    from bridge.modelling.saving import save
+
+    out.mkdir(parents=True, exist_ok=True)
+    for fit in fits:
+        fit.summary["model_file"] = save(fit.model, out, fit.summary["model_id"])
+
+
+def publish(
+    out: Path, title: str, summary: Mapping[str, Any], blocks: Sequence[Block], as_json: bool
+) -> None:
+    from bridge.cli.show_blocks import _show as show
+    from bridge.modelling.saving import marked
+    from bridge.report.typeset import typeset
+
+    document = json.dumps(json_document(summary, []), indent=2, allow_nan=False)
+    (out / "result.json").write_text(document, encoding="utf-8")
+    (out / "report.pdf").write_bytes(
+        typeset(marked(title, summary["synthetic"]), blocks, subject=summary["table"])
+    )
+    if not as_json:
+        show(blocks)
+        say(f"Written to {out}")

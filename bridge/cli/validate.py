@@ -1,0 +1,50 @@
+"""`ntcp-bridge validate`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from bridge.cli import modelling_common as shared
+from bridge.cli.common import finish, read_settings, settings_option
+
+
+@click.command()
+@click.option("--model", "wanted", required=True, metavar="ID|FILE", help="A model's id, or its file.")
+@shared.outcome_options
+@click.option("--beyond-range", is_flag=True, help="Keep patients who are out of the model's range.")
+@shared.id_option
+@settings_option
+@shared.study_options
+def command(
+    table: Path,
+    wanted: str,
+    column: str,
+    at_least: float | None,
+    below: float | None,
+    settings_file: Path | None,
+    out: Path,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Test a model against the outcomes in TABLE, and write a copy that is recalibrated to them."""
+    from bridge.modelling.reports import validation_report
+    from bridge.modelling.table import Cohort
+    from bridge.modelling.validation import validate
+    from bridge.ntcp.library import read_model
+    from bridge.tables import write_table
+
+    library = read_settings(settings_file).library
+    if wanted not in library and not Path(wanted).is_file():
+        raise click.BadParameter(
+            f"{wanted!r} is no file, and none of {', '.join(library)}.", param_hint="--model"
+        )
+    model = library.get(wanted) or read_model(wanted)
+    if options["identifier"] == model.id:
+        raise click.BadParameter("The recalibrated copy needs an id of its own.", param_hint="--id")
+    validated = validate(model, Cohort(table), shared.chosen_outcome(column, at_least, below), **options)
+    shared.save_models(out, [validated])
+    shared.refuse_overwriting(out / "predictions.csv", table)
+    write_table(out / "predictions.csv", validated.predictions())
+    shared.publish(out, "Model validation", validated.summary, validation_report(validated), as_json)
+    finish(validated.summary)

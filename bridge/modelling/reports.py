@@ -1,0 +1,280 @@
+"""What the modelling reports say. The PDF and the terminal both show these blocks."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from bridge.modelling import figures
+from bridge.modelling.columns import cohort_lines
+from bridge.modelling.dean import DeanStudy
+from bridge.modelling.figures import SMITH_MODELS, Summary
+from bridge.modelling.statistics import MEASURES
+from bridge.modelling.training import setting_text
+from bridge.modelling.validation import Validated
+from bridge.report.blocks import Block, Grid, Heading, Panel, Table, Text
+
+_LKB_NAMES = {"td50_gy": "TD50 (Gy)", "m": "m", "n": "n"}
+_AS_FITTED = "The figures describe each learner as fitted, before the recalibration that its model file adds."
+
+
+def _number(value: float | None) -> str:
+    return (
+        "-"
+        if value is None
+        else f"{value:z.2f}"
+        if abs(value) < 10
+        else f"{value:.1f}"
+        if abs(value) < 1e4
+        else f"{value:.1e}"
+    )
+
+
+def _mean(found: Summary | None) -> str:
+    return f"{_number(found['mean'])} ({_number(found['sd'])})" if found and found["count"] else "-"
+
+
+def _interval(found: Summary | None) -> str:
+    if not found or found["estimate"] is None:
+        return "-"
+    return f"{_number(found['estimate'])} ({_number(found['low'])} to {_number(found['high'])})"
+
+
+def _opening(summary: Summary) -> list[Block]:
+    blocks: list[Block] = []
+    external = summary.get("external_cohort")
+    if summary["synthetic"] or (external and external["synthetic"]):
+        blocks.append(
+            Panel(Text("SYNTHETIC DATA: these results say nothing about real patients.", bold=True), "bad")
+        )
+    blocks += cohort_lines(summary, summary["table"])
+    if external:
+        blocks += cohort_lines(external, f"External, {external['table']}")
+    return [*blocks, Panel(summary["warnings"], "warning")] if summary["warnings"] else blocks
+
+
+def _protocol(fit: Summary) -> str:
+    protocol = fit["protocol"]
+    tuning = (
+        f"each tuned on {protocol['inner_splits']} more" if protocol["tune"] else "with the published setting"
+    )
+    external = f" External: {protocol['bootstraps']} bootstrap replicates." if fit["external"] else ""
+    return (
+        f"Internal: {protocol['splits']} stratified 80/20 splits, {tuning}.{external} "
+        f"Seed {protocol['seed']}."
+    )
+
+
+def _saved(fit: Summary) -> list[Block]:
+    if not fit["model_file"]:
+        return ["An SVC gives no probabilities, so there is no model file."] * (fit.get("learner") == "svc")
+    step = fit["recalibration"]
+    line = (
+        step and f", where logit(NTCP) = {step['intercept']:.4g} + {step['slope']:.4g} x logit(risk before)"
+    )
+    return [f"Saved as {fit['model_id']}.toml{line or ''}."]
+
+
+def _coefficients(fit: Summary) -> list[Block]:
+    if "coefficients" not in fit:
+        return []
+    rows = [
+        [name, *(f"{value:.4g}" for value in term.values())] for name, term in fit["coefficients"].items()
+    ]
+    table = Table(
+        ["Term", "Coefficient", "Mean", "SD"],
+        [["Intercept", f"{fit['intercept']:.4g}", "", ""], *rows],
+        "lrrr",
+    )
+    return [Heading(f"Coefficients, {fit['features']} features", 2), table]
+
+
+def _importances(fit: Summary) -> list[Block]:
+    if "importances" not in fit:
+        return []
+    title = f"Forest importances, {fit['features']} features"
+    count = next(iter(fit["importances"].values()))["count"]
+    charts = Grid(figures.importances(fit["importances"], title))
+    return [Heading(title, 2), f"Medians and central 95% of {count} bootstrap replicates.", charts]
+
+
+def _lkb_parameters(fit: Summary, literature: Mapping[str, float] | None = None) -> list[Block]:
+    if "parameters" not in fit:
+        return []
+    rows = []
+    for name, found in fit["parameters"].items():
+        ends = ["open" if end is None else f"{end:.3g}" for end in found["interval"] or ()]
+        published = [f"{literature[name]:g}"] if literature else []
+        rows.append([_LKB_NAMES[name], f"{found['estimate']:.3g}", " to ".join(ends) or "held", *published])
+    header = ["LKB parameter", "Estimate", "95% profile interval", *["Roesink 2001"] * bool(literature)]
+    return [Table(header, rows, "lrrr"[: len(header)])]
+
+
+def training_report(fit: Summary) -> list[Block]:
+    header = [
+        "Measure",
+        "Internal: mean (SD)",
+        "Median",
+        "Splits",
+        *["External (95% interval)"] * bool(fit["external"]),
+    ]
+    rows = [
+        [MEASURES[name], _mean(found), _number(found["median"]), str(found["count"])]
+        + ([_interval(fit["external"][name])] if fit["external"] else [])
+        for name, found in fit["internal"].items()
+    ]
+    return [
+        *_opening(fit),
+        Heading(f"{fit['title']}, {fit['features']} features"),
+        f"Setting: {setting_text(fit['setting'])}. {_protocol(fit)} {_AS_FITTED}",
+        Table(header, rows, "lrrrr"[: len(header)]),
+        *_lkb_parameters(fit),
+        *_saved(fit),
+        *_coefficients(fit),
+        *_importances(fit),
+    ]
+
+
+def _validation(validated: Validated) -> list[Block]:
+    summary = validated.summary
+    rows = [[MEASURES[name], _interval(found)] for name, found in summary["performance"].items()]
+    groups = [
+        [
+            str(index),
+            str(q["patients"]),
+            str(q["events"]),
+            _number(q["predicted"]),
+            _interval(q | {"estimate": q["observed"]}),
+        ]
+        for index, q in enumerate(summary["quintiles"], 1)
+    ]
+    charts = [
+        figures.calibration(summary, validated.risk),
+        figures.risk_histogram(validated.risk, validated.selection.outcome),
+        figures.decision_curve(summary["decision_curve"]),
+    ]
+    if "dvh" in summary["quintiles"][0]:
+        charts.append(figures.quintile_dvhs(summary["quintiles"]))
+    return [
+        Heading(f"Validation of {summary['validated']['id']}"),
+        f"Its endpoint: {summary['validated']['endpoint']}. "
+        f"Mean predicted risk {summary['mean_predicted']:.0%}, "
+        f"observed {summary['events'] / summary['patients']:.0%}.",
+        Table(["Measure", f"Estimate (95% of {summary['bootstraps']} bootstraps)"], rows, "lr"),
+        Table(
+            ["Quintile of risk", "Patients", "Events", "Predicted", "Observed (95% interval)"],
+            groups,
+            "lrrrr",
+        ),
+        *_saved(summary),
+        Grid(charts),
+    ]
+
+
+def validation_report(validated: Validated) -> list[Block]:
+    return [*_opening(validated.summary), *_validation(validated)]
+
+
+def _covariate_table(cohorts: Mapping[str, Summary]) -> list[Block]:
+    def cell(found: Summary) -> str:
+        if "count" in found:
+            return f"{found['count']} ({found['share']:.0%})"
+        return f"median {found['median']:g} ({found['min']:g} to {found['max']:g})"
+
+    rows = [[name, *(cell(cohort[name]) for cohort in cohorts.values())] for name in cohorts["training"]]
+    header = ["Covariate", *map(str.capitalize, cohorts)]
+    return [Heading("The cohort"), Table(header, rows, "lrr"[: len(header)])] if rows else []
+
+
+def _performance_table(fits: Sequence[Summary], part: str, columns: Mapping[str, str]) -> Table:
+    rows = [
+        [f"{fit['learner'].upper()} {fit['features']}", *(_mean(fit[part].get(key)) for key in columns)]
+        for fit in fits
+    ]
+    return Table([f"{part.capitalize()}: mean (SD)", *columns.values()], rows, "l" + "r" * len(columns))
+
+
+def dean_report(study: DeanStudy) -> list[Block]:
+    summary = study.summary
+    fits = list(summary["models"].values())
+    overall = {key: MEASURES[key] for key in ("auc", "log_loss", "brier")}
+    calibration = {
+        f"calibration_{part}_on_{scale}": f"{part.capitalize()}, {scale}"
+        for scale in ("probability", "logit")
+        for part in ("slope", "intercept")
+    }
+    parts = ["internal", *["external"] * bool(summary["external_cohort"])]
+    risky = [fit for fit in fits if "brier" in fit["internal"]]
+    settings = [
+        [fit["model_id"], setting_text(fit["setting"]), "yes" if fit["model_file"] else "no"] for fit in fits
+    ]
+    preferred = (
+        summary["preferred"]
+        and f"Preferred, as the simplest within one standard error of the best AUC: {summary['preferred']}."
+    )
+    return [
+        *_opening(summary),
+        Heading("Performance"),
+        f"{_protocol(fits[0])} {_AS_FITTED}",
+        *(_performance_table(fits, part, overall) for part in parts),
+        "Calibration is the logistic regression of the outcome on the probability, as the paper reports "
+        "it, and on its logit, as is usual; there a slope of 1 and an intercept of 0 are ideal.",
+        *(_performance_table(risky, part, calibration) for part in parts if risky),
+        Table(["Model", "Setting", "Saved"], settings, "lll"),
+        preferred or "No model could be saved.",
+        *_covariate_table(summary["covariates"]),
+        Grid([figures.grouped_histogram(letter, groups) for letter, groups in summary["histograms"].items()]),
+        *(_validation(study.validated) if study.validated else ()),
+        Heading("What the models rest on"),
+        *(
+            block
+            for fit in fits
+            if fit is fits[0] or fit["model_id"] == summary["preferred"]
+            for block in _coefficients(fit)
+        ),
+        *(block for fit in fits for block in _importances(fit)),
+        figures.correlation_matrix(**summary["spearman"]),
+    ]
+
+
+def _tuning(fit: Summary) -> list[Block]:
+    rows = [[setting_text(tried["setting"]), f"{tried['auc']:.3f}"] for tried in fit["tuning"]]
+    chosen = [f"Setting: {setting_text(fit['setting'])}."] if fit["setting"] else []
+    heading = Heading(f"{fit['title']}, at a ratio of {fit['cutoff']:g}", 2)
+    return [
+        heading,
+        *chosen,
+        *_saved(fit),
+        *([Table(["Setting tried", "Tenfold AUC"], rows, "lr")] if rows else []),
+    ]
+
+
+def smith_report(summary: Summary) -> list[Block]:
+    def table(key: str, names: Sequence[str]) -> Table:
+        rows = [
+            [f"{step['cutoff']:g}", str(step["test_events"]), *(_interval(step[key][name]) for name in names)]
+            for step in summary["sweep"]
+        ]
+        return Table(
+            ["Cut-off", "Events", *map(SMITH_MODELS.__getitem__, names)], rows, "lr" + "r" * len(names)
+        )
+
+    lkb, *flexible = summary["models"].values()
+    curves: dict[str, Any] = {
+        SMITH_MODELS["literature_lkb"]: summary["literature_lkb"],
+        SMITH_MODELS["lkb"]: {name: found["estimate"] for name, found in lkb["parameters"].items()},
+    }
+    return [
+        *_opening(summary),
+        Heading("AUC in the test set"),
+        f"From the DVH of {summary['gland']}; {summary['training_patients']} patients to fit on and "
+        f"{len(summary['test_patients'])} to test on; seed {summary['protocol']['seed']}. LKB is fitted "
+        "once, and the other two again at each cut-off. Brackets hold 95% bootstrap intervals.",
+        table("auc", list(SMITH_MODELS)),
+        figures.cutoff_sweep(summary["sweep"]),
+        Heading("Gain in AUC over the fitted LKB", 2),
+        table("gain_over_lkb", [name for name in SMITH_MODELS if name != "lkb"]),
+        Heading("The models"),
+        Grid([figures.lkb_curves(curves), figures.spline_examples(summary["examples"])]),
+        *_tuning(lkb),
+        *_lkb_parameters(lkb, summary["literature_lkb"]),
+        *(block for fit in flexible for block in _tuning(fit)),
+    ]

@@ -1,0 +1,151 @@
+"""Any model against local outcomes: discrimination, calibration, net benefit, and a recalibrated copy."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bridge.modelling import saving, statistics
+from bridge.modelling.columns import ID
+from bridge.modelling.design import Selection
+from bridge.modelling.statistics import Array
+from bridge.modelling.table import Cohort, Outcome
+from bridge.modelling.training import Trained, too_few_to_validate
+from bridge.ntcp.model import Bounds, Model
+
+THRESHOLDS = np.arange(1, 100) / 100
+
+
+@dataclass(frozen=True)
+class Validated(Trained):
+    """`model` is the recalibrated copy; `risk` is the original's, for each patient of the selection."""
+
+    selection: Selection
+    risk: Array
+
+    def predictions(self) -> list[dict[str, Any]]:
+        patients = zip(self.selection.ids, self.selection.outcome, self.risk, strict=True)
+        return [{ID: patient_id, "outcome": event, "ntcp": risk} for patient_id, event, risk in patients]
+
+
+def _outside(values: Array, bounds: Bounds) -> Array:
+    return np.array([not np.isnan(value) and value not in bounds for value in values.tolist()])
+
+
+def _unlike_cohort(model: Model, cohort: Cohort) -> dict[str, Array]:
+    """By reason, the patients to whom the model would give no risk in a report."""
+    found = {f"fractions not {model.range.fractions}": _outside(cohort.fractions(), model.range.fractions)}
+    for feature, bounds in model.range_features.items():
+        found[f"{feature.name} not {bounds}"] = _outside(cohort.feature(feature), bounds)
+    for key, rule in model.range.covariates.items():
+        values = cohort.covariate(model.specs[key], needed=False)
+        found[f"{key} not {rule}"] = np.array(
+            [value is not None and not rule.allows(value) for value in values]
+        )
+    return found
+
+
+def _quintiles(selection: Selection, risk: Array, model: Model) -> list[dict[str, Any]]:
+    levels = [feature for feature in model.features if feature.metric.kind == "fraction_volume"]
+    curves = np.array([selection.cohort.feature(feature)[selection.rows] for feature in levels]).T
+    groups = []
+    for rows in statistics.risk_groups(risk):
+        events = int(selection.outcome[rows].sum())
+        low, high = statistics.wilson_interval(events, len(rows))
+        group: dict[str, Any] = {
+            "patients": len(rows),
+            "events": events,
+            "predicted": float(risk[rows].mean()),
+        }
+        group |= {"observed": events / len(rows), "low": low, "high": high}
+        if len(levels) > 1 and len({feature.organs for feature in levels}) == 1:
+            group["dvh"] = {"cgy": [f.metric.level for f in levels], **statistics.median_band(curves[rows])}
+        groups.append(group)
+    return groups
+
+
+def _recalibrated(
+    model: Model, selection: Selection, risk: Array, identifier: str, endpoint: str | None, caveats: list[str]
+) -> Model | None:
+    if not (step := saving.recalibration(selection.outcome, risk)):
+        return None
+    synthetic, origin = model.synthetic or selection.cohort.synthetic, saving.provenance(selection)
+    done = f"recalibrated to the local outcome {selection.definition}"
+    changes = {
+        "id": identifier,
+        "title": saving.marked(f"{model.title}, recalibrated locally", synthetic),
+        "endpoint": saving.marked(endpoint or f"{model.endpoint}; {done}", synthetic),
+        # The thresholds for protons were set for the published models, and would count this endpoint twice.
+        "proton_grade": None,
+        "synthetic": synthetic,
+        "caveats": [*model.caveats, f"It was then {done}, in {origin['patients']} patients.", *caveats],
+        "provenance": origin
+        | {"recalibrated_from": {"id": model.id, "checksum": model.checksum, **model.provenance}},
+        "recalibration": [*model.recalibration, step],
+    }
+    return Model.model_validate(model.model_dump() | changes)
+
+
+def validate(
+    model: Model,
+    cohort: Cohort,
+    outcome: Outcome,
+    *,
+    bootstraps: int = 2000,
+    seed: int = 0,
+    beyond_range: bool = False,
+    identifier: str | None = None,
+    endpoint: str | None = None,
+) -> Validated:
+    """Of the risks that a report would show. `beyond_range` keeps those unlike the model's cohort."""
+    selection = Selection(cohort, outcome)
+    x, clinical = selection.inputs(model.formula, model.specs)
+    selection.exclude(
+        ~cohort.followed_fully(outcome), "incomplete follow-up, which would inflate the incidence"
+    )
+    warnings = []
+    for reason, outside in _unlike_cohort(model, cohort).items():
+        if not beyond_range:
+            selection.exclude(outside, f"out of the model's range: {reason}")
+        elif count := int(outside[selection.rows].sum()):
+            warnings.append(f"Kept although out of the model's range, with {reason}: {count} patients.")
+    selection.check_classes(2)
+    risk = model.predict(x[selection.rows], selection.known(clinical)).ntcp
+    events = selection.outcome
+
+    too_few = too_few_to_validate(events, "cohort")
+    if np.isnan(cohort.fractions()).all():
+        warnings.append(
+            "The table gives no fractions, so the courses were not checked against the model's range."
+        )
+    if model.provenance.get("table_sha256") == cohort.sha256:
+        warnings.append("The model was fitted on this very table, so these figures flatter it.")
+    identifier = identifier or saving.model_id(model.id, "local")
+    updated = _recalibrated(model, selection, risk, identifier, endpoint, too_few)
+    if updated is None:
+        warnings.append(
+            "No recalibrated model is saved: the risks do not rise with the events, or part them fully."
+        )
+    summary = selection.describe() | {
+        "synthetic": model.synthetic or cohort.synthetic,
+        "validated": {
+            "id": model.id,
+            "title": model.title,
+            "endpoint": model.endpoint,
+            "checksum": model.checksum,
+        },
+        "bootstraps": bootstraps,
+        "seed": seed,
+        "mean_predicted": float(risk.mean()),
+        "performance": statistics.bootstrap(statistics.performance, events, risk, bootstraps, seed),
+        "quintiles": _quintiles(selection, risk, model),
+        "decision_curve": {
+            "threshold": THRESHOLDS.tolist(),
+            "model": statistics.net_benefit(events, risk, THRESHOLDS).tolist(),
+            "treat_all": statistics.net_benefit(events, np.ones(len(risk)), THRESHOLDS).tolist(),
+        },
+        "model_id": identifier,
+        "recalibration": updated.recalibration[-1].model_dump() if updated else None,
+        "warnings": too_few + warnings,
+    }
+    return Validated(summary, updated, selection, risk)
