@@ -27,6 +27,7 @@ COMMANDS = {
     "synthetic-cohort": ("bridge.cli.synthetic_cohort", "Write a synthetic cohort with a known truth."),
     "commission": ("bridge.cli.commission", "Check this installation, and write a record to sign."),
     "phantom": ("bridge.cli.phantom", "Write a synthetic head-and-neck export."),
+    "scripts": ("bridge.cli.scripts", "Copy out the RayStation and Eclipse scripts."),
     "serve": ("dicom_node.cli.serve", "Run the DICOM node."),
     "init": ("dicom_node.cli.init", "Write a commented configuration for the node."),
     "check": ("dicom_node.cli.check", "Validate that configuration, and echo each destination."),

@@ -1,0 +1,237 @@
+"""NTCP as a cost, through the same formulas that the report uses."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bridge.case import Case
+from bridge.dose.dvh import Dvh, Floats
+from bridge.dose.metric import Metric
+from bridge.errors import InputError
+from bridge.evaluation import evaluate
+from bridge.ntcp.covariates import Value, parse_covariates, scenarios
+from bridge.ntcp.model import Model
+from bridge.ntcp.organs import ORGANS
+from bridge.optimise.smooth import Region
+from bridge.optimise.terms import Cost, Indices, as_indices, doses_at, selector
+from bridge.result import ModelResult
+from bridge.settings import Settings
+
+Models = str | Model | Mapping[str, float] | Sequence[str | Model | tuple[str | Model, float]]
+DEFAULT_WIDTH_CGY = 3.0
+_NARROWEST_CGY = 0.1
+
+
+class CostWarning(UserWarning):
+    """A cost assumes a covariate, or is used outside its model's range."""
+
+
+def weighted_models(models: Models, settings: Settings | None) -> list[tuple[Model, float]]:
+    """Each model with its weight, from any of the ways to name them."""
+    library = (settings or Settings()).library
+    if isinstance(models, str | Model):
+        models = [models]
+    found = []
+    for entry in models.items() if isinstance(models, Mapping) else models:
+        model, weight = entry if isinstance(entry, tuple) else (entry, 1.0)
+        if isinstance(model, str) and model not in library:
+            raise InputError(f"{model!r} is not a model. The models are: {', '.join(library)}.")
+        model = library[model] if isinstance(model, str) else model
+        if not 0 <= weight < math.inf:
+            raise InputError(f"The weight of {model.id} cannot be {weight}. Give a number from 0.")
+        found.append((model, weight))
+    if not found or len({model.id for model, _ in found}) < len(found):
+        raise InputError("Name one or more models, each once.")
+    return found
+
+
+def exact_dvh(dose_gy: Floats, weights: Floats, volume_cc: float | None) -> Dvh:
+    """The DVH of voxels, with a step at each dose."""
+    order = dose_gy.argsort()
+    above = np.append(1, 1 - weights[order].cumsum() / weights.sum())
+    return Dvh(dose_gy[order].clip(0).repeat(2), above.repeat(2)[1:-1], volume_cc)
+
+
+class _Only(Settings):
+    """Settings whose library is just the given models."""
+
+    chosen: tuple[Model, ...]
+
+    @cached_property
+    def library(self) -> dict[str, Model]:
+        return {model.id: model for model in self.chosen}
+
+
+class NtcpCost(Cost):
+    """The weighted sum of some models' NTCP, as a function of the course dose in Gy.
+
+    models: an id or a Model, a list of those or of (model, weight), or {id: weight}.
+    organs: each organ's voxels, as indices into the flat dose or as a boolean mask.
+    weights: for any organ, the relative volume of each of its voxels, in the same order.
+    voxel_cc: the volume of a voxel of weight 1. Only metrics in cc need it.
+    width_cgy: the scale of the sigmoid that smooths Vx, in cGy per fraction.
+    logit: sum the logits, which keep their slope where the probabilities saturate.
+    settings: brings the clinic's own models.
+
+    Unknown covariates take the combination of median risk; `assumed` holds it for each model, and `notes`
+    says so. The value is smoothed and only for the optimiser: quote `report` instead.
+    """
+
+    def __init__(
+        self,
+        models: Models,
+        organs: Mapping[str, ArrayLike],
+        *,
+        fractions: int,
+        clinical: Mapping[str, object] | None = None,
+        weights: Mapping[str, ArrayLike] | None = None,
+        voxel_cc: float | None = None,
+        width_cgy: float = DEFAULT_WIDTH_CGY,
+        logit: bool = False,
+        settings: Settings | None = None,
+        warn: bool = True,
+    ) -> None:
+        if not (fractions >= 1 and fractions % 1 == 0):
+            raise InputError(f"The number of fractions must be a whole number from 1, not {fractions}.")
+        if not _NARROWEST_CGY <= width_cgy < math.inf:
+            raise InputError(f"width_cgy must be {_NARROWEST_CGY} or more, not {width_cgy}.")
+        if voxel_cc is not None and not 0 < voxel_cc < math.inf:
+            raise InputError(f"voxel_cc must be above 0, not {voxel_cc}.")
+        self.models = weighted_models(models, settings)
+        self._fractions, self._voxel_cc, self._logit = fractions, voxel_cc, logit
+        self._settings = _Only(chosen=tuple(model for model, _ in self.models))
+        specs = (settings or Settings()).covariate_specs | self._settings.covariate_specs
+        given = parse_covariates(clinical or {}, "given", specs)
+        self._known = {key: given[key].value for key in given if key in self._settings.covariate_specs}
+        self._organs = _read_organs(self._settings.chosen, organs, weights or {})
+        self.voxels = np.unique(np.concatenate([voxels for voxels, _ in self._organs.values()]))
+
+        # Each feature is measured once, however many models read it.
+        features = dict.fromkeys(feature for model, _ in self.models for feature in model.features)
+        groups: dict[tuple[str, ...], list[Metric]] = {}
+        for feature in features:
+            groups.setdefault(feature.organs, []).append(feature.metric)
+        column = {key: n for n, key in enumerate((group, m) for group in groups for m in groups[group])}
+        self._columns = [np.array([column[f.organs, f.metric] for f in m.features]) for m, _ in self.models]
+        self._regions = []
+        for group, metrics in groups.items():
+            voxels, shares = self._pooled(group)
+            first = column[group, metrics[0]]
+            region = Region(metrics, shares, voxel_cc, fractions, width_cgy)
+            self._regions.append(
+                (region, selector(self.voxels.searchsorted(voxels)), slice(first, first + len(metrics)))
+            )
+
+        self.assumed: dict[str, dict[str, Value]] = {}
+        self.notes: list[str] = []
+        # Covariates are chosen once, on an even spread of doses, so that the cost is one fixed function.
+        spread = [
+            region(np.linspace(0, 2 * fractions, self.voxels[place].size))[0]
+            for region, place, _ in self._regions
+        ]
+        self._clinical = [
+            scenarios(self._covariates(model, np.concatenate(spread)[columns]), {})
+            for (model, _), columns in zip(self.models, self._columns, strict=True)
+        ]
+        for note in self.notes if warn else ():
+            warnings.warn(note, CostWarning, stacklevel=2)
+
+    def _pooled(self, group: tuple[str, ...]) -> tuple[Indices, Floats]:
+        voxels, weights = map(np.concatenate, zip(*(self._organs[organ] for organ in group), strict=True))
+        voxels, places = np.unique(voxels, return_inverse=True)
+        return voxels, np.bincount(places, weights)
+
+    def _covariates(self, model: Model, typical: Floats) -> dict[str, Value]:
+        """What the model will be given, once it is clear that it can serve as a cost."""
+        if self._fractions not in model.range.fractions:
+            self.notes.append(f"{model.id} is out of range: it takes {model.range.fractions} fractions.")
+        for key, rule in model.broken_rules(self._known).items():
+            fact = f"{key} is {self._known[key]}, and it takes {rule}"
+            if rule.otherwise == "no_number":
+                raise InputError(f"{model.id} does not apply: {fact}.")
+            if rule.otherwise == "extrapolate":
+                self.notes.append(f"{model.id} is out of range: {fact}.")
+        known = {key: self._known[key] for key in model.covariates if key in self._known}
+        choices = {
+            key: values if model.specs[key].values else (float(np.mean(np.array(values))),)
+            for key, values in model.unknowns(self._known).items()
+        }
+        rows = scenarios(known, choices)
+        prediction = model.predict(typical, rows)
+        if prediction.gradient is None:
+            raise InputError(
+                f"{model.id} is a {model.formula.form} model, which changes in steps and so has no gradient. "
+                "Optimise on a logistic, LKB, spline or network model."
+            )
+        middle = prediction.logit.argsort(kind="stable")[len(prediction.logit) // 2]
+        assumed = {key: rows[key][middle].item() for key in choices}
+        if assumed:
+            self.assumed[model.id] = assumed
+            values = ", ".join(f"{key} {value}" for key, value in assumed.items())
+            self.notes.append(f"To optimise, {model.id} assumes {values}: the choice of median risk.")
+        return known | assumed
+
+    def on_voxels(self, dose_gy: Floats) -> tuple[float, Floats]:
+        measured = [region(dose_gy[place]) for region, place, _ in self._regions]
+        x = np.concatenate([values for values, _ in measured])
+        total, slopes = 0.0, np.zeros(x.size)
+        for (model, weight), columns, clinical in zip(
+            self.models, self._columns, self._clinical, strict=True
+        ):
+            found = model.predict(x[columns], clinical)
+            value, by_feature = (
+                (found.logit, found.logit_gradient) if self._logit else (found.ntcp, found.gradient)
+            )
+            assert by_feature is not None  # such models were refused at the start
+            total += weight * float(value[0])
+            slopes[columns] += weight * by_feature[0]
+        gradient = np.zeros(dose_gy.size)
+        for (_, to_voxels), (_, place, columns) in zip(measured, self._regions, strict=True):
+            gradient[place] += to_voxels(slopes[columns])
+        return total, gradient
+
+    def report(self, course_dose_gy: ArrayLike) -> dict[str, ModelResult]:
+        """Each model's exact result, as `evaluate` gives it: no smoothing, and no assumed covariate."""
+        dvhs = {
+            organ: exact_dvh(doses_at(course_dose_gy, voxels), weights, weights.sum() * (self._voxel_cc or 1))
+            for organ, (voxels, weights) in self._organs.items()
+        }
+        case = Case.from_dvhs(dvhs, fractions=self._fractions)
+        result = evaluate(case, self._known, organs={organ: organ for organ in dvhs}, settings=self._settings)
+        # Without voxel_cc the volumes are only relative, so what is said of their size does not hold.
+        unfounded = (
+            () if self._voxel_cc else [text for organ in result.organs.values() for text in organ.warnings]
+        )
+        return {
+            model_id: replace(found, notes=tuple(note for note in found.notes if note not in unfounded))
+            for model_id, found in result.models.items()
+        }
+
+
+def _read_organs(
+    models: Sequence[Model], organs: Mapping[str, ArrayLike], weights: Mapping[str, ArrayLike]
+) -> dict[str, tuple[Indices, Floats]]:
+    """The rising voxels of each organ that the models need, and their weights."""
+    if unknown := {*organs, *weights} - ORGANS.keys():
+        raise InputError(f"{', '.join(sorted(unknown))} is not an organ. Use {', '.join(ORGANS)}.")
+    found = {}
+    for organ, model in {organ: model for model in models for organ in model.organs}.items():
+        if organ not in organs:
+            raise InputError(f"{model.id} needs the voxels of {organ}.")
+        voxels = as_indices(organs[organ], organ)
+        shares = np.asarray(weights.get(organ, np.ones(voxels.size)), dtype=float)
+        if shares.shape != voxels.shape or not (shares.min() >= 0 and 0 < shares.sum() < math.inf):
+            raise InputError(
+                f"{organ} needs a weight from 0 for each of its {voxels.size} voxels, and not all 0."
+            )
+        order = voxels.argsort()
+        order = order[shares[order] > 0]
+        found[organ] = voxels[order], shares[order]
+    return found

@@ -1,0 +1,59 @@
+"""Terms that keep what a reference plan achieved. Without them, NTCP is bought with coverage and hot spots.
+
+Both are zero for the reference dose and for any better one. `loss_gy` and `gain_gy` allow that much more.
+Their weights suit a cost in units of probability.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bridge.dose.dvh import Floats
+from bridge.errors import InputError
+from bridge.optimise.terms import Cost, as_indices, doses_at
+
+
+class CoverageHold(Cost):
+    """Keeps a target's DVH from D95 to its minimum. A loss of 0.2 Gy all along weighs as a point of NTCP.
+
+    Holding only D95 and D98 would let the coldest 2% of the target be given up, by tens of Gy.
+    """
+
+    _PER_GY2 = 0.25
+
+    def __init__(
+        self, voxels: ArrayLike, reference_gy: ArrayLike, *, loss_gy: float = 0, percent: float = 95
+    ) -> None:
+        if not 0 < percent < 100:
+            raise InputError(f"The held share of a target lies between 0 and 100%, not at {percent}.")
+        self.voxels = np.sort(as_indices(voxels, "The target"))
+        count = math.ceil(self.voxels.size * (100 - percent) / 100)
+        self._floors_gy = np.sort(doses_at(reference_gy, self.voxels))[: count + 1] - loss_gy
+
+    def on_voxels(self, dose_gy: Floats) -> tuple[float, Floats]:
+        # The coldest voxel is compared with the reference's coldest, and so on; the rest with the last floor.
+        cold = np.flatnonzero(dose_gy < self._floors_gy[-1])
+        cold = cold[dose_gy[cold].argsort()]
+        loss_gy = np.maximum(self._floors_gy.take(np.arange(cold.size), mode="clip") - dose_gy[cold], 0)
+        gradient = np.zeros(dose_gy.size)
+        weight = self._PER_GY2 / self._floors_gy.size
+        gradient[cold] = -2 * weight * loss_gy
+        return weight * float(loss_gy @ loss_gy), gradient
+
+
+class MaximumHold(Cost):
+    """The excess of each voxel over a structure's reference maximum: 1 Gy weighs as a point of NTCP.
+
+    Summed and not averaged, so that one hot voxel counts as much in the whole body as in the cord.
+    """
+
+    _PER_GY2 = 0.01
+
+    def __init__(self, voxels: ArrayLike, reference_gy: ArrayLike, *, gain_gy: float = 0) -> None:
+        self.voxels = np.sort(as_indices(voxels, "The held structure"))
+        self.limit_gy = float(doses_at(reference_gy, self.voxels).max()) + gain_gy
+
+    def on_voxels(self, dose_gy: Floats) -> tuple[float, Floats]:
+        excess_gy = np.maximum(dose_gy - self.limit_gy, 0)
+        return self._PER_GY2 * float(excess_gy @ excess_gy), excess_gy * (2 * self._PER_GY2)

@@ -1,0 +1,158 @@
+"""Costs on a dose: how they add up, chain through an influence matrix and become constraints."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from bridge.dose.dvh import Floats
+from bridge.errors import InputError
+
+Indices = NDArray[np.intp]
+
+
+def as_indices(voxels: ArrayLike, label: str) -> Indices:
+    """Positions in the flat dose, from those positions or from a boolean mask."""
+    given = np.asarray(voxels)
+    indices = np.flatnonzero(given) if given.dtype == bool else given
+    if indices.size == 0:
+        raise InputError(f"{label} has no voxels.")
+    if indices.ndim != 1 or indices.dtype.kind not in "iu" or indices.min() < 0:
+        raise InputError(f"{label} must be a boolean mask, or a flat list of voxel indices from 0.")
+    # A mask of 0 and 1 that is not boolean would otherwise pass for voxels 0 and 1, many times over.
+    if np.unique(indices).size < indices.size:
+        raise InputError(f"{label} lists a voxel twice. If it is a mask, make it boolean.")
+    return indices.astype(np.intp)
+
+
+def selector(indices: Indices) -> Indices | slice:
+    """Rising indices as a slice where they have no gap, which spares a copy."""
+    first, last = int(indices[0]), int(indices[-1])
+    return slice(first, last + 1) if last - first + 1 == indices.size else indices
+
+
+def doses_at(course_dose_gy: ArrayLike, voxels: Indices) -> Floats:
+    """The doses of some voxels, given in rising order."""
+    flat = np.ravel(course_dose_gy)
+    if voxels[-1] >= flat.size:
+        raise InputError(f"The dose has {flat.size} voxels, but a structure holds voxel {voxels[-1]}.")
+    dose_gy = flat[selector(voxels)].astype(float, copy=False)
+    if not math.isfinite(dose_gy.sum()):
+        raise InputError("The dose holds a value that is not a number.")
+    return dose_gy
+
+
+class Function(ABC):
+    """Gives its value and gradient together, as `scipy.optimize.minimize(..., jac=True)` expects."""
+
+    @abstractmethod
+    def __call__(self, x: ArrayLike, /) -> tuple[float, Floats]: ...
+
+    def at_most(self, ceiling: float) -> Any:
+        """A constraint for SciPy's SLSQP and trust-constr."""
+        from scipy.optimize import NonlinearConstraint
+
+        return NonlinearConstraint(lambda x: self(x)[0], -np.inf, ceiling, lambda x: self(x)[1][None])
+
+
+class Cost(Function):
+    """A function of the course dose in Gy, which reads only `voxels`. Costs can be added and weighted."""
+
+    voxels: Indices  # rising
+
+    @abstractmethod
+    def on_voxels(self, dose_gy: Floats) -> tuple[float, Floats]:
+        """Value and gradient, for the doses of `voxels` alone."""
+
+    def __call__(self, course_dose_gy: ArrayLike, /) -> tuple[float, Floats]:
+        value, slopes = self.on_voxels(doses_at(course_dose_gy, self.voxels))
+        gradient = np.zeros(np.shape(course_dose_gy))
+        gradient.reshape(-1)[selector(self.voxels)] = slopes
+        return value, gradient
+
+    def __add__(self, other: Cost) -> Cost:
+        return Sum([*self._terms(), *other._terms()])
+
+    def __radd__(self, zero: int) -> Cost:
+        """Lets `sum` add costs."""
+        return self if zero == 0 else NotImplemented
+
+    def __mul__(self, weight: float) -> Cost:
+        return Sum([(weight * own, term) for own, term in self._terms()])
+
+    __rmul__ = __mul__
+
+    def _terms(self) -> Sequence[tuple[float, Cost]]:
+        return [(1.0, self)]
+
+    def over(self, ceiling: float) -> Cost:
+        """The squared excess over a ceiling, for solvers that take no constraints."""
+        return Excess(self, ceiling)
+
+    def through(self, influence_gy: Any) -> FluenceCost:
+        """The cost of a fluence, where `influence_gy @ fluence` is the course dose."""
+        return FluenceCost(self, influence_gy)
+
+
+class Sum(Cost):
+    def __init__(self, terms: Sequence[tuple[float, Cost]]) -> None:
+        self.terms = terms
+        self.voxels = np.unique(np.concatenate([term.voxels for _, term in terms]))
+        self._places = [selector(self.voxels.searchsorted(term.voxels)) for _, term in terms]
+
+    def _terms(self) -> Sequence[tuple[float, Cost]]:
+        return self.terms
+
+    def on_voxels(self, dose_gy: Floats) -> tuple[float, Floats]:
+        total, gradient = 0.0, np.zeros(dose_gy.size)
+        for (weight, term), place in zip(self.terms, self._places, strict=True):
+            value, slopes = term.on_voxels(dose_gy[place])
+            total += weight * value
+            gradient[place] += weight * slopes
+        return total, gradient
+
+
+class Excess(Cost):
+    def __init__(self, cost: Cost, ceiling: float) -> None:
+        self.cost, self.ceiling, self.voxels = cost, ceiling, cost.voxels
+
+    def on_voxels(self, dose_gy: Floats) -> tuple[float, Floats]:
+        value, gradient = self.cost.on_voxels(dose_gy)
+        excess = max(value - self.ceiling, 0.0)
+        return excess**2, 2 * excess * gradient
+
+
+class UniformDose(Cost):
+    """The mean squared difference from a prescription, in Gy²: the least that a plan asks of a target."""
+
+    def __init__(self, voxels: ArrayLike, dose_gy: float) -> None:
+        self.voxels, self.dose_gy = np.sort(as_indices(voxels, "The target")), dose_gy
+
+    def on_voxels(self, dose_gy: Floats) -> tuple[float, Floats]:
+        error_gy = dose_gy - self.dose_gy
+        return float(error_gy @ error_gy) / error_gy.size, error_gy * (2 / error_gy.size)
+
+
+class FluenceCost(Function):
+    """Keeps only the rows that the cost reads, so that the rest of the patient costs no time."""
+
+    def __init__(self, cost: Cost, influence_gy: Any) -> None:
+        from scipy.sparse import csr_array
+
+        if cost.voxels[-1] >= influence_gy.shape[0]:
+            raise InputError(
+                f"The influence matrix has {influence_gy.shape[0]} rows, but a structure holds voxel "
+                f"{cost.voxels[-1]}. It needs a row for each voxel and a column for each beamlet."
+            )
+        self.cost = cost
+        # Double precision, or SciPy converts the whole matrix in every product.
+        self.rows = csr_array(influence_gy)[cost.voxels].astype(float)
+
+    def __call__(self, fluence: ArrayLike, /) -> tuple[float, Floats]:
+        value, gradient = self.cost.on_voxels(self.rows @ np.asarray(fluence))
+        return value, self.rows.T @ gradient

@@ -1,0 +1,34 @@
+"""What a clinic sets for the Python scripts. This is the only one of them to edit."""
+
+from typing import Dict, List, Optional
+
+from .loop import Options
+
+# The node's web address, and a token if it asks for one (ntcp-bridge credential token NAME).
+NODE_URL = "http://127.0.0.1:8112"
+TOKEN: Optional[str] = None
+# The certificate of the authority that signed the node's, if this computer does not trust it already.
+CA_FILE: Optional[str] = None
+
+# The node's DICOM address, for sending from RayStation.
+DICOM = {"Node": "127.0.0.1", "Port": 11112, "CalledAE": "NTCP", "CallingAE": "RAYSTATION"}
+
+# Structures to take outright, as in {"parotid_l": "Gland1"}. Names in regular use belong in the node's aliases.
+ORGANS: Dict[str, str] = {}
+# The targets whose coverage the loop holds. By default every PTV or, without one, every CTV and GTV.
+TARGETS: List[str] = []
+
+# Set this only if the system's proton and ion doses include the RBE. Without it, such plans get no NTCP.
+ION_DOSE_INCLUDES_RBE = False
+
+# With dry_run, the optimising scripts only list what they would add. Set it to False after the first-use checks.
+LOOP = Options(
+    dry_run=True,
+    models=None,  # as in {"lipp_xerostomia_g2": 1, "lipp_dysphagia_g2": 2}; None is Dean and both Dijkema
+    held=(),  # further structures whose maximum may not rise, as in ("Cochlea_L", "Cochlea_R")
+    d95_loss_gy=0.5,
+    d98_loss_gy=1.0,
+    cold_spot_loss_gy=2.0,  # at D99 and D99.9, and twice this at the minimum
+    maximum_gain_gy=1.0,
+    rounds=10,
+)
