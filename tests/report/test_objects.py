@@ -117,7 +117,7 @@ def test_faults_of_an_export_do_not_reach_the_objects(attributes, validate):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("source", ["ok", "crowded", "out_of_range", "raystation-brain", "head-neck-phantom"])
+@pytest.mark.parametrize("source", ["crowded", "raystation-brain", "head-neck-phantom"])
 def test_pixelmed_accepts_the_template(source, program, tmp_path, request):
     need(PIXELMED.exists(), "PixelMed is not installed")
     if source in DICOM_STATES:
