@@ -15,8 +15,6 @@ from bridge.errors import InputError, Problem
 from bridge.ntcp.organs import is_outline, is_target
 
 if TYPE_CHECKING:
-    from pydicom import Dataset
-
     from bridge.dicom.elements import DicomFile
 
 # Bounds on the peak of a plausible course dose.
@@ -218,11 +216,6 @@ class Case:
     @property
     def peak_gy(self) -> float:
         return self.structures.peak_gy * self.scale
-
-    @property
-    def datasets(self) -> tuple[Dataset, ...]:
-        """The RT objects' own attributes, without sequences and pixels; the plan comes first."""
-        return tuple(file.attributes for file in self.files)
 
     def named(self, wanted: str) -> list[str]:
         """The structures that a user means by a name: that very one, or else any in another letter case."""

@@ -8,10 +8,10 @@ import click
 from bridge.cli import modelling_common as shared
 from bridge.cli.common import (
     EXISTING_FILE,
-    _organ_pairs,
     finish,
     fractions_option,
     json_option,
+    organ_option,
     read_settings,
     settings_option,
     sum_option,
@@ -30,7 +30,7 @@ from bridge.ntcp.organs import ORGANS
     "--plan", "labels", multiple=True, metavar="LABEL", help="Only plans so labelled; * stands for any text."
 )
 @click.option("--metric", "metrics", multiple=True, metavar="ORGAN.METRIC", help="A further column.")
-@click.option("--organ", "organs", multiple=True, callback=_organ_pairs, metavar="ORGAN=ROI")
+@organ_option
 @fractions_option
 @sum_option
 @settings_option

@@ -83,19 +83,20 @@ case_options = stacked(
     fractions_option,
     sum_option,
 )
+organ_option = click.option(
+    "--organ",
+    "organs",
+    multiple=True,
+    callback=_organ_pairs,
+    metavar="ORGAN=ROI",
+    help="Name an organ's structure outright: parotid_l=Gland1.",
+)
 clinical_options = stacked(
     click.option(
         "--set", "given", multiple=True, callback=pairs, metavar="KEY=VALUE", help="A covariate: site=larynx."
     ),
     click.option("--clinical", "clinical_file", type=EXISTING_FILE, help="A table of covariates by patient."),
-    click.option(
-        "--organ",
-        "organs",
-        multiple=True,
-        callback=_organ_pairs,
-        metavar="ORGAN=ROI",
-        help="Name an organ's structure outright: parotid_l=Gland1.",
-    ),
+    organ_option,
 )
 
 

@@ -22,7 +22,7 @@ from bridge.cli.common import (
 )
 from bridge.cli.terminal import number, say, show_identity, show_table
 from bridge.errors import InputError, Problem
-from bridge.report.wording import DISCLAIMER, WHOLE_COURSE, Entry, covariate_text, percent, risk_text
+from bridge.report.wording import DISCLAIMER, WHOLE_COURSE, Entry, causes, covariate_text, percent, risk_text
 
 
 @click.command()
@@ -78,9 +78,7 @@ def show_result(entry: Entry) -> None:
     for key, model in models.items():
         extrapolated = model["ntcp_extrapolated"] and f"Extrapolated: {percent(model['ntcp_extrapolated'])}."
         # The table of organs gives their own reasons, once each.
-        reason = model["reason"] or ""
-        for organ in entry["organs"].values():
-            reason = reason.replace(organ["reason"] or "\0", "").strip()
+        _, reason = causes(model, entry)
         for remark in filter(None, [reason, extrapolated, *model["notes"]]):
             remarks[remark].append(key)
     for remark, keys in remarks.items():

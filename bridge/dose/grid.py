@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -16,7 +18,7 @@ from bridge.dose.ragged import Indices
 # Direction cosines this close to an axis misplace a voxel by under 0.01 mm in half a metre.
 _ALIGNED = 2e-5
 _EDGE_MM = 1e-3
-_MOST_NODES = 1 << 25
+_MOST_NODES = 1 << 24
 
 
 def locate(nodes: Floats, positions: Floats) -> tuple[Indices, Floats]:
@@ -91,6 +93,12 @@ class Grid:
             for c in self.centres_mm
         ]
 
+    @cached_property
+    def box_mm(self) -> Floats:
+        """The lowest and the highest (x, y, z) that the grid reaches."""
+        corners = np.array(list(product(*self.edges_mm))) @ np.linalg.inv(self.directions).T
+        return np.array([corners.min(axis=0), corners.max(axis=0)])
+
     def shares_voxels(self, other: Grid) -> bool:
         return (
             self.values.shape == other.values.shape
@@ -102,10 +110,11 @@ class Grid:
 
     def nodes(self, axis: int, low_mm: float, high_mm: float) -> Floats:
         """Places along z, y or x between which the dose is linear, or for an oblique grid nearly so."""
+        first_mm, last_mm = self.box_mm[:, 2 - axis]
+        centres = self.centres_mm[axis]
         if not self.is_aligned:
-            step_mm = min(float(np.median(np.diff(centres))) for centres in self.centres_mm) / 2
-            return np.arange(np.floor(low_mm / step_mm), np.ceil(high_mm / step_mm) + 1) * step_mm
-        centres, (first_mm, last_mm) = self.centres_mm[axis], self.edges_mm[axis]
+            step_mm = min(float(np.median(np.diff(along))) for along in self.centres_mm) / 2
+            centres = np.arange(first_mm + step_mm / 2, last_mm, step_mm)
         # Two nodes astride each edge make a step of the coverage.
         before = [low_mm - 2 * _EDGE_MM, first_mm - _EDGE_MM] if low_mm < first_mm else []
         after = [last_mm + _EDGE_MM, high_mm + 2 * _EDGE_MM] if high_mm > last_mm else []
@@ -187,7 +196,7 @@ class Dose:
         # Every grid's own nodes make the sum exact, but many grids over a whole body would not fit in memory.
         thinning = (np.prod([len(axis) for axis in axes], dtype=float) / _MOST_NODES) ** (1 / 3)
         if thinning > 1 and not (len(self.grids) == 1 and self.grids[0].is_aligned):
-            axes = [np.linspace(axis[0], axis[-1], int(len(axis) / thinning) + 2) for axis in axes]
+            axes = [np.append(axis[: -1 : math.ceil(thinning)], axis[-1]) for axis in axes]
         dose, covered = self.grids[0].on(axes)
         for grid in self.grids[1:]:
             more, also = grid.on(axes)
@@ -199,9 +208,5 @@ class Dose:
     def peak_gy(self) -> float:
         if len(self.grids) == 1:
             return float(self.grids[0].values.max()) * self.grids[0].scale
-        first = self.grids[0]
-        corners = (
-            np.stack(np.meshgrid(*first.edges_mm), axis=-1).reshape(-1, 3) @ np.linalg.inv(first.directions).T
-        )
-        patch = self.patch(corners.min(axis=0), corners.max(axis=0))
+        patch = self.patch(*self.grids[0].box_mm)
         return float((patch.dose_gy if patch.covered is None else patch.dose_gy * patch.covered).max())

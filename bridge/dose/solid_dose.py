@@ -16,8 +16,10 @@ from bridge.dose.scanlines import plane_centroids, strips
 from bridge.dose.spatial import Spatial, raw_moments
 from bridge.dose.structure_dose import StructureDose, Unusable
 from bridge.dose.surface import Extremes, dose_map
+from bridge.errors import InputError
 
 MOST_OUTSIDE = 0.01
+MOST_CELLS = 1 << 27
 # Boxes are sized to give a structure about this many, and are never larger than a voxel.
 _BOXES = 6000
 # Up to this many voxels, the DVH's boxes are kept for the moments.
@@ -34,6 +36,10 @@ class SolidDose(StructureDose):
         self._kept_boxes: list[Boxes] = []
         low_mm, high_mm = solid.box_mm
         self._patch = patch = dose.patch(low_mm, high_mm)
+        if len(solid.z_mm) * max(patch.dose_gy[0].size, len(patch.z_mm)) > MOST_CELLS:
+            raise InputError(
+                f"Its planes span over {MOST_CELLS:,} cells of the dose grid, which is the limit."
+            )
         strip_mm = min((high_mm[1] - low_mm[1]) / _LEAST_STRIPS, _TALLEST_STRIP_MM)
         self._tiles = strips(solid, subdivided(patch.y_mm, strip_mm, low_mm[1], high_mm[1]))
         volumes_mm3, *self._centres_mm = plane_centroids(self._tiles, len(solid.z_mm))
