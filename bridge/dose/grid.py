@@ -113,7 +113,7 @@ class Grid:
         first_mm, last_mm = self.box_mm[:, 2 - axis]
         centres = self.centres_mm[axis]
         if not self.is_aligned:
-            step_mm = min(float(np.median(np.diff(along))) for along in self.centres_mm) / 2
+            step_mm = min(float(np.median(np.diff(along))) for along in self.centres_mm) / 3
             centres = np.arange(first_mm + step_mm / 2, last_mm, step_mm)
         # Two nodes astride each edge make a step of the coverage.
         before = [low_mm - 2 * _EDGE_MM, first_mm - _EDGE_MM] if low_mm < first_mm else []
