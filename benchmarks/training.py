@@ -1,16 +1,16 @@
 """Times Dean's protocol on a synthetic cohort.
 
-    python benchmarks/training.py compare [--splits 2]    against GridSearchCV nesting, on the same splits
-    python benchmarks/training.py full [--workers 1]      the paper's whole protocol, on the standard features
+    python -m benchmarks.training compare [--splits 2]    against GridSearchCV nesting, on the same splits
+    python -m benchmarks.training full [--workers 1]      the paper's whole protocol, on the standard features
 
 The comparison runs both sides on one core. It takes few splits, since the plain side needs minutes for each.
 """
 
-import argparse
 import tempfile
 import time
 from pathlib import Path
 
+import click
 import numpy as np
 import psutil
 from sklearn.ensemble import RandomForestClassifier
@@ -115,20 +115,18 @@ def full(design, external, learners, workers):
     print(f"All: {total[0]:.0f} CPU s, {total[1]:.0f} s")
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("mode", choices=["compare", "full"])
-    parser.add_argument("--splits", type=int, default=2)
-    parser.add_argument("--workers", type=int)
-    parser.add_argument("--learner", action="append", choices=["plr", "svc", "rfc"])
-    options = parser.parse_args()
-    learners = [one for one in (Plr(), Svc(), Rfc()) if one.name in (options.learner or [one.name])]
+@click.command(help=__doc__)
+@click.argument("mode", type=click.Choice(["compare", "full"]))
+@click.option("--splits", type=click.IntRange(min=1), default=2)
+@click.option("--workers", type=click.IntRange(min=1))
+def main(mode, splits, workers):
+    learners = [Plr(), Svc(), Rfc()]
     with tempfile.TemporaryDirectory() as folder:
         design = feature_design(cohort(folder, 173, 0), Outcome("dysphagia"))
-        if options.mode == "compare":
-            compare(design, learners, options.splits)
+        if mode == "compare":
+            compare(design, learners, splits)
         else:
-            full(design, design.of(cohort(folder, 90, 1)), learners, options.workers)
+            full(design, design.of(cohort(folder, 90, 1)), learners, workers)
 
 
 if __name__ == "__main__":

@@ -163,7 +163,7 @@ def save_models(out: Path, fits: Sequence[Trained]) -> None:
 def publish(
     out: Path, title: str, summary: Mapping[str, Any], blocks: Sequence[Block], as_json: bool
 ) -> None:
-    from bridge.cli.show_blocks import _show as show
+    from bridge.cli.show_blocks import show
     from bridge.modelling.saving import marked
     from bridge.report.typeset import typeset
 

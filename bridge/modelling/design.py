@@ -166,7 +166,12 @@ class Design:
             x = _dvhs(selection, self.gland, self.whole_dvh, 2)
         else:
             x = _encode(selection, self.terms, self.own_covariates, 2)
+            x = np.where(_percents(self.terms) & (np.ptp(self.x, axis=0) == 0), self.x[0], x)
         return replace(self, selection=selection, x=x)
+
+
+def _percents(terms: Sequence[Term]) -> Array:
+    return np.array([bool(term.metric and is_percent(Feature.parse(term.metric).metric)) for term in terms])
 
 
 def _encode(selection: Selection, terms: Sequence[Term], own: dict[str, OwnCovariate], fewest: int) -> Array:
@@ -235,8 +240,7 @@ def feature_design(
     selection = Selection(cohort, outcome)
     x = _encode(selection, terms, own, FEWEST_OF_A_CLASS)
     # Standardising would blow a sliver of volume up into a full-sized predictor. Dean's V260 is such a one.
-    percents = [bool(term.metric and is_percent(Feature.parse(term.metric).metric)) for term in terms]
-    flat = np.array(percents) & (x.std(axis=0) < _LEAST_SD_PERCENT)
+    flat = _percents(terms) & (x.std(axis=0) < _LEAST_SD_PERCENT)
     x[:, flat] = np.median(x[:, flat], axis=0).round()
     return Design(selection, label, x, tuple(terms), own_covariates=own)
 

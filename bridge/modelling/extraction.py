@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -104,16 +105,19 @@ class Recipe:
 
 
 def _extract(pending: PendingCase, recipe: Recipe, listed_fractions: int | None) -> dict[str, Any]:
-    source = str(pending.sources[0])
     try:
         case = pending.load()
         row = recipe.row(replace(case, fractions=case.fractions or listed_fractions))
         return {"row": row, "problems": [[p.source, p.message] for p in case.structures.refusals.values()]}
     except InputError as error:
-        return {
-            "row": None,
-            "problems": [[error.source or source, f"Patient {pending.patient_id}: {error.message}"]],
-        }
+        source, message = error.source, error.message
+    except Exception as error:  # one odd export must not cost the other thousand
+        source, message = (
+            "",
+            f"An unforeseen error, {error!r}. Run `evaluate` on this export to see it in full.",
+        )
+    problem = [source or str(pending.sources[0]), f"Patient {pending.patient_id}: {message}"]
+    return {"row": None, "problems": [problem]}
 
 
 def _identity(pending: PendingCase, *more: object) -> str:
@@ -153,7 +157,7 @@ class _Clinical:
 
     def __init__(self, clinical: ClinicalTable, ours: Sequence[str]) -> None:
         self._clinical, table = clinical, clinical.table
-        covariates = [table.columns[position] for position in clinical._columns.values()]
+        covariates = [table.columns[position] for position in clinical.columns.values()]
         self.patients = other_cells(table, {column_key(name) for name in (*ours, *covariates)})
         self.columns = list(next(iter(self.patients.values()), [{}])[0])
         ids = table.texts(ID)
@@ -205,7 +209,12 @@ def write_cohort(
         (case, recipe, clinical.fractions.get(case.patient_id) if clinical else None)
         for case in sorted(pending, key=lambda case: (case.patient_id, case.plan_label))
     ]
-    results = runner.map("Reading cases", _extract, tasks, (_identity(*task, options) for task in tasks))
+    # One DVH file can hold two plans of one name, which only their order tells apart.
+    alike = groupby(tasks, lambda task: (task[0].patient_id, task[0].plan_label))
+    identities = (_identity(*task, options, place) for _, same in alike for place, task in enumerate(same))
+    results = runner.map(
+        "Reading cases", _extract, tasks, identities, failed=lambda result: not result["row"]
+    )
     done, plans = Extraction(), Counter[str]()
 
     def rows() -> Iterator[dict[str, Any]]:

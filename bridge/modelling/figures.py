@@ -97,16 +97,13 @@ def decision_curve(curve: Summary) -> Figure:
     )
 
 
-def importances(shares: Summary, title: str) -> list[Figure]:
-    """In two halves, side by side, on one scale."""
-    bars = [
-        Bar(name, share["median"], share["low"], share["high"], colour=BLUE) for name, share in shares.items()
-    ]
-    axis = Axis(
-        "Share of the decrease in impurity", 0, max(0.01, *(share["high"] or 0 for share in shares.values()))
-    )
-    middle = (len(bars) + 1) // 2
-    return [Figure(bar_chart(half, axis, title=title)) for half in (bars[:middle], bars[middle:]) if half]
+def importances(shares: Summary, title: str) -> Figure:
+    bars = [Bar(name, s["median"], s["low"], s["high"], colour=BLUE) for name, s in shares.items()]
+    # A longer chart is drawn wider, so that it shrinks to fit a page.
+    width = max(_PAGE_WIDTH, 14 * len(bars))
+    chart = bar_chart(bars, Axis("Share of the decrease in impurity", 0), title=title, width=width)
+    count = next(iter(shares.values()))["count"]
+    return Figure(chart, title, f"Medians and central 95% of {count} bootstrap replicates.")
 
 
 def correlation_matrix(names: Sequence[str], rho: Sequence[Sequence[float | None]]) -> Figure:

@@ -91,9 +91,7 @@ def _importances(fit: Summary) -> list[Block]:
     if "importances" not in fit:
         return []
     title = f"Forest importances, {fit['features']} features"
-    count = next(iter(fit["importances"].values()))["count"]
-    charts = Grid(figures.importances(fit["importances"], title))
-    return [Heading(title, 2), f"Medians and central 95% of {count} bootstrap replicates.", charts]
+    return [figures.importances(fit["importances"], title)]
 
 
 def _lkb_parameters(fit: Summary, literature: Mapping[str, float] | None = None) -> list[Block]:
@@ -133,7 +131,7 @@ def training_report(fit: Summary) -> list[Block]:
     ]
 
 
-def _validation(validated: Validated) -> list[Block]:
+def _validation(validated: Validated, where: str = "") -> list[Block]:
     summary = validated.summary
     rows = [[MEASURES[name], _interval(found)] for name, found in summary["performance"].items()]
     groups = [
@@ -154,7 +152,7 @@ def _validation(validated: Validated) -> list[Block]:
     if "dvh" in summary["quintiles"][0]:
         charts.append(figures.quintile_dvhs(summary["quintiles"]))
     return [
-        Heading(f"Validation of {summary['validated']['id']}"),
+        Heading(f"Validation of {summary['validated']['id']}{where}"),
         f"Its endpoint: {summary['validated']['endpoint']}. "
         f"Mean predicted risk {summary['mean_predicted']:.0%}, "
         f"observed {summary['events'] / summary['patients']:.0%}.",
@@ -189,7 +187,12 @@ def _performance_table(fits: Sequence[Summary], part: str, columns: Mapping[str,
         [f"{fit['learner'].upper()} {fit['features']}", *(_mean(fit[part].get(key)) for key in columns)]
         for fit in fits
     ]
-    return Table([f"{part.capitalize()}: mean (SD)", *columns.values()], rows, "l" + "r" * len(columns))
+    return Table(
+        [f"{part.capitalize()}: mean (SD)", *columns.values()],
+        rows,
+        "l" + "r" * len(columns),
+        [1] * (len(columns) + 1),
+    )
 
 
 def dean_report(study: DeanStudy) -> list[Block]:
@@ -216,13 +219,13 @@ def dean_report(study: DeanStudy) -> list[Block]:
         f"{_protocol(fits[0])} {_AS_FITTED}",
         *(_performance_table(fits, part, overall) for part in parts),
         "Calibration is the logistic regression of the outcome on the probability, as the paper reports "
-        "it, and on its logit, as is usual; there a slope of 1 and an intercept of 0 are ideal.",
+        "it, and on its logit, as is usual. On the logit, the ideal is slope 1 and intercept 0.",
         *(_performance_table(risky, part, calibration) for part in parts if risky),
         Table(["Model", "Setting", "Saved"], settings, "lll"),
         preferred or "No model could be saved.",
         *_covariate_table(summary["covariates"]),
         Grid([figures.grouped_histogram(letter, groups) for letter, groups in summary["histograms"].items()]),
-        *(_validation(study.validated) if study.validated else ()),
+        *(_validation(study.validated, ", as saved, in the external cohort") if study.validated else ()),
         Heading("What the models rest on"),
         *(
             block
@@ -236,14 +239,15 @@ def dean_report(study: DeanStudy) -> list[Block]:
 
 
 def _tuning(fit: Summary) -> list[Block]:
-    rows = [[setting_text(tried["setting"]), f"{tried['auc']:.3f}"] for tried in fit["tuning"]]
+    best = sorted(fit["tuning"], key=lambda tried: -tried["auc"])[:5]
+    rows = [[setting_text(tried["setting"]), f"{tried['auc']:.3f}"] for tried in best]
     chosen = [f"Setting: {setting_text(fit['setting'])}."] if fit["setting"] else []
     heading = Heading(f"{fit['title']}, at a ratio of {fit['cutoff']:g}", 2)
     return [
         heading,
         *chosen,
         *_saved(fit),
-        *([Table(["Setting tried", "Tenfold AUC"], rows, "lr")] if rows else []),
+        *([Table([f"The best of {len(fit['tuning'])} settings", "Tenfold AUC"], rows, "lr")] if rows else []),
     ]
 
 

@@ -62,15 +62,17 @@ class Runner:
         function: Callable[..., Any],
         tasks: Sequence[Sequence[Any]],
         identities: Iterable[object] | None = None,
+        failed: Callable[[Any], bool] = lambda result: False,
     ) -> Iterator[Any]:
         """Run function(*task) for each task, then give the results in order, one in memory at a time.
 
         `identities` stand for the tasks in the journal, where a result rests on more than the arguments.
+        An earlier run's result is not taken up if it `failed`, since the cause may have passed.
         """
         keys = [joblib.hash((__version__, function.__name__, identity)) for identity in identities or tasks]
         self._used.update(keys)
         files = [self._folder / f"{key}.json" for key in keys]
-        todo = [index for index, file in enumerate(files) if not _is_whole(file)]
+        todo = [index for index, file in enumerate(files) if not _is_done(file, failed)]
         done = len(tasks) - len(todo)
         self.resumed += done
         self._progress(stage, done, len(tasks))
@@ -91,9 +93,9 @@ class Runner:
             self._journal.rmdir()
 
 
-def _is_whole(file: Path) -> bool:
+def _is_done(file: Path, failed: Callable[[Any], bool]) -> bool:
     """The line end is written last, so a file that was cut short lacks it."""
-    return file.exists() and file.read_bytes().endswith(b"\n")
+    return file.exists() and (data := file.read_bytes()).endswith(b"\n") and not failed(json.loads(data))
 
 
 def _connect(address: str) -> Any:
