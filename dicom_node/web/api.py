@@ -10,7 +10,14 @@ from dicom_node.web import shapes
 from dicom_node.web.endpoint import API, Call, Endpoint
 from dicom_node.web.openapi import Operation, describe
 from dicom_node.web.posted import evaluate_posted, name_organs
-from dicom_node.web.results import FILE_TYPES, cases_to_compare, compare_cases, result_file, stored_entry
+from dicom_node.web.results import (
+    FILE_TYPES,
+    cases_to_compare,
+    compare_cases,
+    known_of,
+    result_file,
+    stored_entry,
+)
 
 _DVH_BYTES = 2**24
 
@@ -62,7 +69,7 @@ def _get_result(call: Call) -> Response:
 
 def _get_covariates(call: Call, queued: list[int] | None = None) -> Response:
     patient_id = call.query(shapes.OfPatient).patient_id
-    known = call.service.clinical.for_patient(patient_id)
+    known = known_of(call.service, patient_id)
     return _reply(shapes.PatientCovariates, patient_id=patient_id, queued=queued or [], **vars(known))
 
 

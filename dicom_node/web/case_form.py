@@ -24,7 +24,10 @@ class Field:
 
 
 def covariate_fields(service: Service, case: CaseRecord, last: Entry | None) -> list[Field]:
-    saved, known = service.saved_covariates(case.patient_id), service.clinical.for_patient(case.patient_id).covariates
+    saved, known = (
+        service.saved_covariates(case.patient_id),
+        service.covariates(case.patient_id),
+    )
     used = last["covariates"] if last else {}
     of_plan = {key: Covariate(**each) for key, each in used.items() if each["origin"] == "DICOM"}
     risks = case.result.models.values() if case.result else ()
@@ -55,8 +58,8 @@ def organ_fields(case: CaseRecord, last: Entry) -> list[Field]:
     return [field(organ) for organ in ORGANS]
 
 
-def save(service: Service, case: CaseRecord, form: Mapping[str, str], author: str) -> list[int]:
-    """Save only what this user changed, so that a page left open undoes nobody else's edit."""
+def save(service: Service, case: CaseRecord, form: Mapping[str, str], author: str) -> bool:
+    """Save what this user changed, if anything: a page left open must undo nobody else's edit."""
     changed = {
         name: value
         for name, value in form.items()
@@ -65,4 +68,5 @@ def save(service: Service, case: CaseRecord, form: Mapping[str, str], author: st
     picked = {name.removeprefix(_ORGAN): roi for name, roi in changed.items() if name.startswith(_ORGAN)}
     organs = {organ: roi for organ, roi in (case.organs | picked).items() if roi}
     covariates = {key: text.strip() or None for key, text in changed.items() if not key.startswith(_ORGAN)}
-    return service.edit(case.patient_id, covariates, author, case.id, organs if picked else None)
+    service.edit(case.patient_id, covariates, author, case.id, organs if picked else None)
+    return bool(changed)

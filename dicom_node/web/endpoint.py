@@ -2,7 +2,8 @@
 
 import asyncio
 import codecs
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 from urllib.parse import urlencode
@@ -38,6 +39,14 @@ _HEADERS = {
 }
 M = TypeVar("M", bound=BaseModel)
 Method = Literal["GET", "POST", "PUT", "PATCH"]
+
+
+@contextmanager
+def _callers_fault() -> Iterator[None]:
+    try:
+        yield
+    except ValidationError as error:
+        raise InputError(explain(error)) from error
 
 
 @dataclass(frozen=True)
@@ -77,19 +86,21 @@ class Call:
 
     def author(self, stated: str = "") -> str:
         """For the audit trail. A name that no password or token vouches for is marked so."""
-        return self.caller or f"{one_line(stated).strip()[:60] or 'a local user'} (not signed in)"
+        name = one_line(stated).strip()[:60]
+        return self.caller or (f"{name} (not signed in)" if name else "a local user")
 
     def query(self, kind: type[M], lists: Sequence[str] = ()) -> M:
         given = self.request.query_params
-        return kind.model_validate(
-            {key: given.getlist(key) if key in lists else given[key] for key in given if key != "poll"}
-        )
+        values = {key: given.getlist(key) if key in lists else given[key] for key in given if key != "poll"}
+        with _callers_fault():
+            return kind.model_validate(values)
 
     def json(self, kind: type[M]) -> M:
         # No form of another site can send this type.
         if self.request.headers.get("content-type", "").split(";")[0].strip().lower() != "application/json":
             raise HTTPException(415, "Send JSON, with the header Content-Type: application/json.")
-        return kind.model_validate_json(self.body.removeprefix(codecs.BOM_UTF8), strict=True)
+        with _callers_fault():
+            return kind.model_validate_json(self.body.removeprefix(codecs.BOM_UTF8), strict=True)
 
     def page(self, template: str, status: int = 200, **context: Any) -> Response:
         return Response(render(template, caller=self.caller, **context), status, media_type="text/html")
@@ -109,7 +120,8 @@ def routes(site: Site, endpoints: Sequence[Endpoint]) -> list[Route]:
     by_path: dict[str, dict[str, Endpoint]] = {}
     for endpoint in endpoints:
         by_path.setdefault(endpoint.path, {})[endpoint.method] = endpoint
-    return [_route(site, path, by_method) for path, by_method in (by_path | {"/{other:path}": {}}).items()]
+    by_path["/{other:path}"] = {}
+    return [_route(site, path, by_method) for path, by_method in by_path.items()]
 
 
 def _route(site: Site, path: str, by_method: Mapping[str, Endpoint]) -> Route:
@@ -167,8 +179,6 @@ def _refusal(call: Call, error: Exception) -> Response:
         status, message, headers = error.status_code, error.detail, error.headers
     elif isinstance(error, InputError):
         status, message, source = 404 if isinstance(error, NotFound) else 422, error.message, error.source
-    elif isinstance(error, ValidationError):
-        message = explain(error)
     else:
         log("web_fault", warning=True, error=fault(error))
         status, message = 500, "The node could not answer. Its log says where it failed."

@@ -11,10 +11,23 @@ from bridge.errors import InputError
 from bridge.evaluation import TUBE_MODEL
 from dicom_node.web import case_form
 from dicom_node.web.endpoint import Call, Endpoint
-from dicom_node.web.results import attachment, cases_to_compare, compare_cases, result_file, stored_entry
+from dicom_node.web.results import (
+    attachment,
+    cases_to_compare,
+    compare_cases,
+    known_of,
+    result_file,
+    stored_entry,
+)
 from dicom_node.web.shapes import CaseFilter
 
 _HEADLINES = (TUBE_MODEL, "lipp_xerostomia_g2", "lipp_dysphagia_g2")
+_NOTICES = {
+    "saved": "Your changes were saved.",
+    "unchanged": "Nothing had changed, so there is no new report.",
+    "resent": "The report was queued to be sent again.",
+    "retried": "The case was queued to be evaluated again.",
+}
 # Stated here, since Windows' registry can map these endings to types that browsers refuse.
 _STATIC = {"style.css": "text/css", "live.js": "text/javascript", "icon.svg": "image/svg+xml"}
 
@@ -36,13 +49,13 @@ def _worklist(call: Call) -> Response:
 
     headlines = {key: service.settings.library[key].title for key in _HEADLINES}
     context = {"asked": asked, "link": link, "headlines": headlines, "node": service.config, **shown}
-    return _live(call, shown, lambda version: call.page("worklist.html", version=version, **context))
+    return _live(call, shown, lambda version: call.page("worklist.html", 200, version=version, **context))
 
 
 def _case(call: Call, error: str = "") -> Response:
     service = call.service
     # First, since a change in the clinical table outdates the result.
-    known = service.clinical.for_patient(service.case(call.id).patient_id)
+    known = known_of(service, service.case(call.id).patient_id)
     case = service.case(call.id)
     plans = service.cases(state="done", patient_id=case.patient_id)[0] if case.patient_id else []
     others = [other for other in plans if other.id != case.id]
@@ -61,32 +74,33 @@ def _case(call: Call, error: str = "") -> Response:
             audit=service.audit(case.id),
             typed=call.form,
             error=error,
+            notice=_NOTICES.get(call.request.query_params.get("notice", "")),
         )
 
     return _live(call, (case, known, [(other.id, other.updated) for other in others]), draw)
 
 
-def _back_to_case(call: Call) -> Response:
-    return RedirectResponse(f"/cases/{call.id}", 303)
+def _back_to_case(call: Call, notice: str) -> Response:
+    return RedirectResponse(f"/cases/{call.id}?notice={notice}", 303)
 
 
 def _save(call: Call) -> Response:
     case, form = call.service.case(call.id), call.form
     try:
-        case_form.save(call.service, case, form, call.author(form.get("author", "")))
+        changed = case_form.save(call.service, case, form, call.author(form.get("author", "")))
     except InputError as error:
         return _case(call, error.message)
-    return _back_to_case(call)
+    return _back_to_case(call, "saved" if changed else "unchanged")
 
 
 def _resend(call: Call) -> Response:
-    call.service.resend(call.id, call.author(), call.form.get("destination"))
-    return _back_to_case(call)
+    call.service.resend(call.id, call.author())
+    return _back_to_case(call, "resent")
 
 
 def _retry(call: Call) -> Response:
     call.service.retry(call.id, call.author())
-    return _back_to_case(call)
+    return _back_to_case(call, "retried")
 
 
 def _comparison(call: Call) -> Response:

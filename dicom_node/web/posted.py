@@ -4,7 +4,7 @@ import numpy as np
 
 from bridge.case import Case, Patient
 from bridge.dose.dvh import Dvh
-from bridge.dvh_files.curves import GY_PER_UNIT, LEAST_COVERAGE, by_name, from_cumulative
+from bridge.dvh_files.curves import GY_PER_UNIT, by_name, from_cumulative, outside_grid
 from bridge.errors import InputError, Problem
 from bridge.evaluation import evaluate
 from bridge.ntcp.covariates import parse_covariates
@@ -15,6 +15,7 @@ from bridge.report.wording import DISCLAIMER, WHOLE_COURSE, covariate_text, one_
 from bridge.result import Result
 from bridge.settings import Settings
 from dicom_node.service import Service
+from dicom_node.web.results import known_of
 from dicom_node.web.shapes import Evaluated, Evaluation, OrganNames, PostedPlan, RoiNames, Structure
 
 _WHOLE_VOLUME = {"fraction": 1.0, "percent": 100.0, "cc": None}
@@ -42,14 +43,12 @@ def _curve(structure: Structure, plan: PostedPlan) -> Dvh | str:
     """A structure's course DVH, or why it has none: one bad organ leaves the other models their numbers."""
     gy_per_unit = GY_PER_UNIT[plan.dose_unit.lower()] * (plan.fractions if plan.dose_per == "fraction" else 1)
     dose_gy, volume = gy_per_unit * np.array(structure.dose), np.array(structure.volume)
+    if reason := outside_grid(structure.coverage):
+        return reason
     try:
-        if structure.coverage < LEAST_COVERAGE:
-            raise InputError(
-                f"Only {structure.coverage:.1%} of it lies inside the dose grid. Enlarge the grid."
-            )
         return from_cumulative(dose_gy, volume, _WHOLE_VOLUME[plan.volume_unit], structure.volume_cc)
     except InputError as error:
-        return f"{structure.name}: {error.message}"
+        return error.message
 
 
 def evaluate_posted(plan: PostedPlan, service: Service) -> Evaluated:
@@ -57,7 +56,7 @@ def evaluate_posted(plan: PostedPlan, service: Service) -> Evaluated:
     unusable = [dvh for dvh in dvhs.values() if isinstance(dvh, str)]
     if len(unusable) == len(dvhs):
         raise InputError(" ".join(unusable), "structures")
-    known = service.clinical.for_patient(plan.patient_id)
+    known = known_of(service, plan.patient_id)
     case = Case.from_dvhs(
         dvhs,
         fractions=plan.fractions,
@@ -80,18 +79,26 @@ def evaluate_posted(plan: PostedPlan, service: Service) -> Evaluated:
 
 def _summary(result: Result) -> str:
     case = result.case
-    lines = [f"Patient {case.patient.id or 'without ID'}, plan {case.plan_label}, {case.fractions} fractions"]
+    patient, label = case.patient.id or "without ID", case.plan_label or "without label"
+    lines = [f"Patient {patient}, plan {label}, {case.fractions} fractions"]
     lines += [*(f"Check: {warning}" for warning in result.warnings), ""]
     for outcome in result.models.values():
         lines.append(f"{outcome.model.title} ({outcome.model.id}): {risk_text(outcome.to_dict())}")
-        lines += [f"    {remark}" for remark in (outcome.reason, *outcome.notes) if remark]
+        # Several models lack the same organ, whose reason is given once, below.
+        lacking = {ORGANS[key]: why for key in outcome.model.organs if (why := result.organs[key].reason)}
+        reason = (
+            f"Lacks: {', '.join(lacking)}."
+            if outcome.reason == " ".join(lacking.values())
+            else outcome.reason
+        )
+        lines += [f"    {remark}" for remark in (reason, *outcome.notes) if remark]
     if triage := result.triage:
         lines.append(f"Feeding-tube triage at {100 * triage.threshold:g}%: {triage.verdict}")
     lines += ["", "What went in:"]
     lines += [
-        f"    {ORGANS[key]}: {organ.roi}, mean {organ.dose.mean_gy:.1f} Gy"
+        f"    {ORGANS[key]}: "
+        + (f"{organ.roi}, mean {organ.dose.mean_gy:.1f} Gy" if organ.dose else str(organ.reason))
         for key, organ in result.organs.items()
-        if organ.dose
     ]
     lines += [f"    {key}: {covariate_text(c.value)} ({c.origin})" for key, c in result.covariates.items()]
     return "\n".join(map(one_line, [*lines, "", WHOLE_COURSE, DISCLAIMER]))

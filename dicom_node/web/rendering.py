@@ -1,5 +1,6 @@
 """The page templates. Whatever they print is escaped, but for the report's own charts."""
 
+import re
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -29,6 +30,7 @@ _templates.globals.update(
     details=details, figures=figures, summary=summary, wording=wording, STATE_LABELS=STATE_LABELS
 )
 _templates.filters["kind"] = lambda block: type(block).__name__
+_templates.filters["short_uids"] = lambda text: re.sub(r"\d+\.[\d.]{16,}(\d{6})", r"…\1", text)
 _templates.filters["minute"] = lambda time: f"{time:%Y-%m-%d %H:%M}"
 
 

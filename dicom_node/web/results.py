@@ -1,4 +1,4 @@
-"""What the pages and the API both give of stored cases: their files, and comparisons."""
+"""What the pages and the API both give of stored cases: covariates, files and comparisons."""
 
 import json
 import threading
@@ -11,6 +11,7 @@ from bridge.case import Case
 from bridge.decisions.compare import Comparison, compare
 from bridge.errors import InputError
 from bridge.report.wording import Entry
+from dicom_node.clinical import Known
 from dicom_node.records import CaseRecord
 from dicom_node.service import NotFound, Service
 from dicom_node.web.endpoint import Call
@@ -31,6 +32,12 @@ def attachment(data: bytes, name: str, media_type: str) -> Response:
     return Response(
         data, media_type=media_type, headers={"Content-Disposition": f'attachment; filename="{name}"'}
     )
+
+
+def known_of(service: Service, patient_id: str) -> Known:
+    """A patient's covariates as of now, with the clinical table's warnings."""
+    service.clinical.refresh()
+    return service.clinical.for_patient(patient_id) if patient_id else Known({}, [])
 
 
 def stored_entry(service: Service, result_id: int) -> Entry:
@@ -60,7 +67,7 @@ def compare_cases(service: Service, cases: list[CaseRecord]) -> Comparison:
         raise HTTPException(
             409, f"Case {unready[0].id} is {unready[0].state}, and has no current result to compare."
         )
-    known = service.clinical.for_patient(cases[0].patient_id)
+    known = known_of(service, cases[0].patient_id)
     with _one_at_a_time:
         reference, *others = (service.load_case(case.id) for case in cases)
         reference = reduce(Case.with_warning, known.warnings, reference)

@@ -25,6 +25,7 @@ class WebServer:
                 build_app(service, config),
                 ssl_certfile=config.tls.certificate if config.tls else None,
                 ssl_keyfile=config.tls.key if config.tls else None,
+                ssl_keyfile_password="none",  # or OpenSSL would wait for one at a terminal
                 access_log=False,  # its lines hold the query, and so patients' names and IDs
                 log_config=None,
                 log_level="warning",

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, model_validator
 
 from bridge.errors import JSON_FORMAT, Problem
 from bridge.optimise.advice import Advice
@@ -15,9 +15,15 @@ Name = Annotated[str, StringConstraints(max_length=256)]
 PatientId = Annotated[str, StringConstraints(strip_whitespace=True, max_length=256)]
 Number = Annotated[int, Field(ge=0, lt=10**18)]
 Column = Annotated[list[Annotated[float, Field(ge=-1e-3, le=1e9)]], Field(max_length=100_000, fail_fast=True)]
-Covariates = Annotated[dict[Name, Name | int | float | None], Field(max_length=100)]
+Covariates = Annotated[dict[Name, Name | bool | int | float | None], Field(max_length=100)]
 Organs = Annotated[
     dict[Name, Name], Field(max_length=100, description="ROI names by organ, chosen outright.")
+]
+# JSON has one kind of number, and some clients write 35 as 35.0.
+Count = Annotated[
+    int,
+    Field(ge=1, le=1000),
+    BeforeValidator(lambda n: int(n) if isinstance(n, float) and n.is_integer() else n),
 ]
 Probability = Annotated[float, Field(ge=0, le=1)]
 
@@ -87,8 +93,8 @@ class Structure(Strict):
 class PostedPlan(Strict):
     patient_id: PatientId = Field(default="", description="Covariates that the node has for it are used.")
     plan_label: Name = ""
-    fractions: int = Field(ge=1, le=1000, description="Of the whole course.")
-    phases: int = Field(default=1, ge=1, le=1000, description="How many beam sets or plans the dose sums.")
+    fractions: Count = Field(description="Of the whole course.")
+    phases: Count = Field(default=1, description="How many beam sets or plans the dose sums.")
     radiation: Literal["photon", "ion_rbe_weighted", "ion_physical"]
     dose_unit: Literal["Gy", "cGy"]
     dose_per: Literal["course", "fraction"]

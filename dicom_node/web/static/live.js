@@ -2,12 +2,16 @@
 // Every page works without it.
 "use strict";
 
+const regions = () => [...document.querySelectorAll("[data-live]")];
+const lastSent = new Map(regions().map((region) => [region.id, region.outerHTML]));
+
 function replaceRegions(page) {
   const focused = document.activeElement;
   const opened = [...document.querySelectorAll("details[open]")].map((details) => details.id);
-  for (const region of document.querySelectorAll("[data-live]")) {
-    if (region.querySelector("form[data-edited]")) continue;
+  for (const region of regions()) {
     const fresh = page.getElementById(region.id);
+    if (fresh.outerHTML === lastSent.get(region.id) || region.querySelector("form[data-edited]")) continue;
+    lastSent.set(region.id, fresh.outerHTML);
     region.replaceWith(fresh);
     if (fresh.dataset.announce) document.getElementById("announcement").textContent = fresh.dataset.announce;
   }

@@ -1,0 +1,37 @@
+import re
+import ssl
+from contextlib import contextmanager
+from html import unescape
+
+import httpx
+
+from dicom_node.web.config import WebConfig
+from dicom_node.web.server import WebServer
+
+
+@contextmanager
+def serving(service, **config):
+    """A client of another web server over the same ledger."""
+    server = WebServer(service, WebConfig(port=0, **config))
+    server.start()
+    verify = ssl.create_default_context(cafile=config["tls"]["certificate"]) if "tls" in config else False
+    try:
+        with httpx.Client(base_url=server.url, timeout=120, trust_env=False, verify=verify) as client:
+            yield client
+    finally:
+        server.stop()
+
+
+def words(response):
+    """A page's text, without its markup."""
+    return " ".join(unescape(re.sub(r"<[^>]*>", " ", response.text)).split())
+
+
+def uniform(name, dose, whole=1, **more):
+    """The DVH of a structure with one dose throughout."""
+    return {"name": name, "dose": [0, dose, dose], "volume": [whole, whole, 0], **more}
+
+
+def plan(*structures, **changes):
+    units = {"radiation": "photon", "dose_unit": "Gy", "dose_per": "course", "volume_unit": "fraction"}
+    return {"fractions": 35, **units, "structures": list(structures or [uniform("Parotid_L", 25)])} | changes
