@@ -46,7 +46,7 @@ class Selection:
         # In order of ID, so that sorting the table does not change the folds.
         self.rows = np.argsort(cohort.ids)
         self._outcome = cohort.outcome(outcome)
-        self.exclude(np.isnan(self._outcome), f"no {outcome.column}")
+        self.exclude(np.isnan(self._outcome), f"{outcome.column} unknown")
 
     @property
     def ids(self) -> Array:
@@ -75,7 +75,7 @@ class Selection:
 
     def covariate(self, spec: CovariateSpec) -> Array:
         column = self.cohort.covariate(spec)
-        self.exclude(np.array([value is None for value in column]), f"no {spec.key}")
+        self.exclude(np.array([value is None for value in column]), f"{spec.key} unknown")
         return column
 
     def known(self, covariates: Mapping[str, Array]) -> dict[str, Array]:

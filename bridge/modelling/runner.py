@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor
 from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -78,10 +79,16 @@ class Runner:
         self._progress(stage, done, len(tasks))
         if todo:
             jobs = (joblib.delayed(_numbered)(index, function, tasks[index]) for index in todo)
-            for index, text in joblib.Parallel(return_as="generator_unordered")(jobs):
-                files[index].write_text(f"{text}\n", encoding="ascii")
-                done += 1
-                self._progress(stage, done, len(tasks))
+            try:
+                for index, text in joblib.Parallel(return_as="generator_unordered")(jobs):
+                    files[index].write_text(f"{text}\n", encoding="ascii")
+                    done += 1
+                    self._progress(stage, done, len(tasks))
+            except BrokenExecutor as error:
+                message = (
+                    "A worker died, perhaps for lack of memory. Run again with fewer --workers, to resume."
+                )
+                raise InputError(message, stage) from error
         return (json.loads(file.read_bytes()) for file in files)
 
     def tidy(self, keep_used: bool = False) -> None:

@@ -93,8 +93,8 @@ def test_patients_with_gaps_are_counted_out(train, rows, table):
     found = train(table(rows))
     assert found["patients"] == 170
     assert found["excluded"] == {
-        "no dysphagia": [rows[0]["patient_id"]],
-        "no site": [rows[1]["patient_id"]],
+        "dysphagia unknown": [rows[0]["patient_id"]],
+        "site unknown": [rows[1]["patient_id"]],
         "dose metrics of pharyngeal_mucosa missing": [rows[2]["patient_id"]],
     }
 

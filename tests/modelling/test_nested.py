@@ -1,8 +1,11 @@
+import os
+
 import numpy as np
 import pytest
 from joblib.externals.loky import get_reusable_executor
 
 from benchmarks.training import plain_nesting
+from bridge.errors import InputError
 from bridge.modelling import nested
 from bridge.modelling.learners import Plr, Rfc, Svc
 from bridge.modelling.nested import Protocol
@@ -107,3 +110,8 @@ def test_importances_find_the_planted_feature(runner):
     assert sum(share["mean"] for share in found) == pytest.approx(1)
     assert found[2]["count"] == 25
     assert found[2]["low"] > max(found[other]["high"] for other in (0, 1, 3))
+
+
+def test_a_worker_that_dies_is_reported():
+    with Runner(workers=2) as two, pytest.raises(InputError, match="A worker died"):
+        two.map("Dying", os._exit, [(1,), (2,)])
