@@ -204,6 +204,8 @@ def rt_dose(
 ) -> Dataset:
     """`group` and `beams` say which part of the plan the dose covers."""
     dose_gy = grid.sample(field)
+    if not (dose_gy > -1e-12).all():
+        raise ValueError("The field must give 0 Gy or more throughout the grid.")
     scaling = f"{max(dose_gy.max(), 1e-3) / (0.999 * 2**bits):.8e}"
     pixels = np.rint(dose_gy / float(scaling)).astype(f"<u{bits // 8}").tobytes()
     content = plan.SOPInstanceUID, grid, summation, dose_type, group, beams, scaling, pixels

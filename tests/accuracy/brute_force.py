@@ -59,8 +59,9 @@ class RandomCase:
         return [on_planes(outline, [z])[0] for z, outlines in self.planes.items() for outline in outlines]
 
     def dose_gy(self, x, y, z):
-        nodes = RegularGridInterpolator(self.axes_mm, self.nodes_gy, bounds_error=False, fill_value=None)
-        return nodes(np.stack(np.broadcast_arrays(x, y, z), axis=-1))
+        points = np.stack(np.broadcast_arrays(x, y, z), axis=-1)
+        low, high = ([axis[end] for axis in self.axes_mm] for end in (0, -1))
+        return RegularGridInterpolator(self.axes_mm, self.nodes_gy)(points.clip(low, high))
 
     def export(self, loops=None, shift_mm=(0, 0, 0), axes=((1, 0, 0), (0, 1, 0))):
         """`axes` must run along the patient's, so that the grid has the same nodes."""
@@ -84,6 +85,30 @@ class RandomCase:
         points = np.hstack(found)
         return np.vstack([points, dose_gy(*points)]), points.shape[1] * pitch_mm**2 * self.slice_mm
 
+    def surface(self):
+        """Points on each slab's walls, corners included, and on its two faces, as rows x, y and z."""
+        lattice = np.mgrid[-20:20:0.25, -20:27:0.25].reshape(2, -1)
+        found = []
+        for z, outlines in self.planes.items():
+            edges = [
+                np.linspace(outline, np.roll(outline, 1, axis=0), 50).reshape(-1, 2) for outline in outlines
+            ]
+            levels = z + self.slice_mm * np.linspace(-0.5, 0.5, 17)
+            found += on_planes(np.vstack(edges), levels)
+            found += on_planes(lattice.T[inside(outlines, *lattice)], levels[[0, -1]])
+        return np.vstack(found).T
+
+    def highest(self, field, points):
+        """The highest value at the points, or within the solid close around the best of them."""
+        values = field(*points)
+        around = np.mgrid[-0.5:0.5:15j, -0.5:0.5:15j, -0.5:0.5:15j].reshape(3, 1, -1)
+        x, y, z = (points[:, values.argsort()[-8:], None] + around).reshape(3, -1)
+        within = np.zeros(len(x), bool)
+        for level, outlines in self.planes.items():
+            slab = np.abs(z - level) <= self.slice_mm / 2
+            within[slab] |= inside(outlines, x[slab], y[slab])
+        return field(x[within], y[within], z[within]).max(initial=values.max())
+
     def highest_by_direction_gy(self):
         """[plane, direction]: the highest dose in the solid on 360 rays from that plane's centroid."""
         angles, radii = np.radians(np.arange(360) + 0.25), np.arange(0.05, 27, 0.1)
@@ -96,3 +121,26 @@ class RandomCase:
             dose_gy[within] = self.dose_gy(x[within], y[within], z)
             peaks.append(dose_gy.max(axis=1))
         return np.array(peaks)
+
+
+def sampled_from_files(structures, doses, name, pitch_mm):
+    """Volume in cc and mean dose of a structure on even slices, from pydicom's view of axial files."""
+    (number,) = (roi.ROINumber for roi in structures.StructureSetROISequence if roi.ROIName == name)
+    (drawn,) = (item for item in structures.ROIContourSequence if item.ReferencedROINumber == number)
+    loops = [np.array(contour.ContourData, float).reshape(-1, 3) for contour in drawn.ContourSequence]
+    levels = np.unique([loop[0, 2] for loop in loops])
+    slice_mm, rng, found = np.diff(levels).min(), np.random.default_rng(0), []
+    (x0, y0, _), (x1, y1, _) = np.vstack(loops).min(axis=0), np.vstack(loops).max(axis=0)
+    lattice = np.mgrid[x0:x1:pitch_mm, y0:y1:pitch_mm].reshape(2, -1)
+    for z in levels:
+        x, y = lattice + rng.uniform(0, pitch_mm, lattice.shape)
+        x, y = np.stack([x, y])[:, inside([loop[:, :2] for loop in loops if loop[0, 2] == z], x, y)]
+        found.append([z + slice_mm * rng.uniform(-0.5, 0.5, len(x)), y, x])
+    points, mean_gy = np.hstack(found).T, 0
+    for dose in doses:
+        steps = np.arange(dose.Rows) * dose.PixelSpacing[0], np.arange(dose.Columns) * dose.PixelSpacing[1]
+        axes = np.array(dose.GridFrameOffsetVector, float), *steps
+        nodes = RegularGridInterpolator(axes, dose.pixel_array * float(dose.DoseGridScaling))
+        offsets = points - np.array(dose.ImagePositionPatient, float)[::-1]
+        mean_gy += nodes(offsets.clip(0, [axis[-1] for axis in axes])).mean()
+    return len(points) * pitch_mm**2 * slice_mm / 1000, mean_gy

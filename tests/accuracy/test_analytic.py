@@ -131,3 +131,42 @@ def test_the_channel_between_two_islands_is_no_part_of_them():
     joined = np.vstack([left[:2], right, right[:1], left[1:]])
     dose = solid(on_planes(joined, (0, 2, 4)), lambda x, y, z: np.where(np.abs(x) < 10, HOT_GY, 20))
     assert (dose.volume_cc, dose.max_gy, dose.metric("L100", 35)) == pytest.approx((1.2, 20, 0))
+
+
+@pytest.mark.parametrize("plateau_gy", [20, 35.004, 34.996, 52.3456])
+def test_a_plateau_between_slopes_stays_on_its_own_side_of_a_level(plateau_gy):
+    loops = on_planes(rectangle((0, 40), (0, 20)), range(1, 20, 2))
+    dose = solid(loops, lambda x, y, z: plateau_gy + np.minimum(x - 10, 0) + np.maximum(x - 30, 0))
+    assert dose.metric("D50%[Gy]") == pytest.approx(plateau_gy, abs=0.02)
+    either_side = [dose.metric(f"V{plateau_gy + off_gy:.4f}Gy[%]") for off_gy in (-0.02, 0.02)]
+    assert either_side == pytest.approx([75, 25], abs=0.25)
+
+
+@pytest.mark.parametrize("grid_mm", [2.0, 3.0])
+def test_a_small_hot_spot_in_a_large_structure(grid_mm):
+    loops = on_planes(rectangle((-90, 90), (-90, 90)), range(-90, 91, 3))
+    grid = Grid.covering((-96, -96, -96), (96, 96, 96), grid_mm)
+    dose = solid(loops, lambda x, y, z: np.maximum(70 - np.abs(x - 12) - np.abs(y) - np.abs(z + 6), 1), grid)
+    # The dose falls 1 Gy/mm in octahedra, which hold 4/3 r^3.
+    for volume_cc in (0.03, 1, 10):
+        assert dose.metric(f"D{volume_cc}cc[Gy]") == pytest.approx(
+            70 - (750 * volume_cc) ** (1 / 3), abs=0.25
+        )
+    assert dose.max_gy == pytest.approx(70)
+
+
+def test_small_islands_far_apart():
+    islands = [rectangle((0, 3), (y, y + 3)) for y in (-150, 150)]
+    loops = [loop for island in islands for loop in on_planes(island, (0, 2, 4))]
+    dose = solid(loops, lambda x, y, z: np.clip(20 + 5 * (y - 150), 10, 60))
+    assert (dose.mean_gy, dose.metric("V30Gy[%]")) == pytest.approx((18.75, 100 / 6), abs=0.05)
+
+
+@pytest.mark.parametrize("degrees", [1, 20, 45, 89])
+def test_a_thin_sheet_at_any_angle(degrees):
+    cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
+    sheet = rectangle((-40, 40), (-0.4, 0.4)) @ [[cos, sin], [-sin, cos]]
+    dose = solid(on_planes(sheet, (0, 2, 4)), lambda x, y, z: 40 + (x * cos + y * sin) / 2)
+    assert dose.volume_cc == pytest.approx(0.384, rel=0.002)
+    assert dose.mean_gy == pytest.approx(40, abs=0.03)
+    assert [dose.metric(f"V{gy}Gy[%]") for gy in (24, 40, 50)] == pytest.approx([90, 50, 25], abs=0.5)

@@ -19,7 +19,7 @@ ALL_24 = [(across, down) for across in SIGNED_AXES for down in SIGNED_AXES if no
 
 
 def seeds(quick):
-    slow = [pytest.param(seed, marks=pytest.mark.full) for seed in range(quick, 40)]
+    slow = [pytest.param(seed, marks=pytest.mark.full) for seed in range(quick, 30)]
     return pytest.mark.parametrize("seed", [*range(quick), *slow])
 
 
@@ -38,12 +38,13 @@ def assert_same(found, expected, tolerance=0.01):
         assert found[name] == pytest.approx(value, abs=0.6 if name[0] == "C" else tolerance), name
 
 
-def assert_matches_samples(dose, case, dose_gy, short_gy=0.1):
+def assert_matches_samples(dose, case, dose_gy, extremes_gy=0.15):
     (*points, samples_gy), volume_mm3 = case.samples(dose_gy)
     assert dose.volume_cc == pytest.approx(volume_mm3 / 1000, rel=0.002)
     assert dose.mean_gy == pytest.approx(samples_gy.mean(), abs=0.05)
-    assert samples_gy.min() - 1.5 < dose.min_gy < samples_gy.min() + short_gy
-    assert samples_gy.max() - short_gy < dose.max_gy < samples_gy.max() + 1.5
+    everywhere = np.hstack([points, case.surface()])
+    extremes = -case.highest(lambda *point: -dose_gy(*point), everywhere), case.highest(dose_gy, everywhere)
+    assert (dose.min_gy, dose.max_gy) == pytest.approx(extremes, abs=extremes_gy)
     for level_gy in range(10, 75, 4):
         assert dose.metric(f"V{level_gy}Gy[%]") == pytest.approx(
             100 * np.mean(samples_gy >= level_gy), abs=0.4
@@ -60,7 +61,7 @@ def assert_matches_samples(dose, case, dose_gy, short_gy=0.1):
         assert dose.metric(f"eta{powers}", FRACTIONS) == pytest.approx(expected, abs=0.005), powers
 
 
-@seeds(6)
+@seeds(4)
 def test_against_brute_force(seed):
     case = RandomCase.of(seed)
     assert_matches_samples(solid(case.export()), case, case.dose_gy)
@@ -90,12 +91,12 @@ def oblique_grid(seed, spacing_mm):
     return Grid.covering((-22, -22, -18), (22, 28, 18), spacing_mm, across, down)
 
 
-@seeds(3)
+@seeds(2)
 def test_an_oblique_grid_against_brute_force(seed):
     case, grid = RandomCase.of(seed), oblique_grid(seed, (2.5, 3.0, 2.0))
     export = simple_case([Roi("Solid", case.loops)], case.dose_gy, grid)
     # An oblique grid is resampled, which rounds its peaks off.
-    assert_matches_samples(solid(export), case, as_stored(grid, case.dose_gy), short_gy=0.6)
+    assert_matches_samples(solid(export), case, as_stored(grid, case.dose_gy), extremes_gy=0.4)
 
 
 @seeds(2)

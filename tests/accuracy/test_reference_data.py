@@ -47,7 +47,7 @@ def test_nelms(shared_data):
     points = accuracy.nelms(shared_data)
     assert len(points) == 255
     out = [point for point in points if point.relative_error > 0.03]
-    assert len(out) <= 10, out
+    assert len(out) <= 9, out
 
 
 def rows(folder, name):

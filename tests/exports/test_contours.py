@@ -310,3 +310,19 @@ def test_a_repeated_name_gets_its_number(run):
     markers = {name[-2:].strip(" #_()"): values for name, values in structures.items() if name != "Parotid_L"}
     assert len(markers) == 2
     assert markers["3"]["Volume[cc]"] == pytest.approx(0.16)
+
+
+def test_a_duplicated_loop_that_was_rounded_again_erases_nothing(run):
+    loops = solid(ellipse((40, 15), (10, 10), 200))
+    reply = run(parotid([*loops, loops[7].round(2)]))
+    reply.gives(np.pi * 2)
+    assert reply.warns("duplicat")
+
+
+@pytest.mark.parametrize(("slice_mm", "decimals"), [(0.625, 2), (0.625, 1), (2.5, 0), (1 / 3, 2)])
+def test_slice_positions_rounded_coarsely(run, slice_mm, decimals):
+    count = round(20 / slice_mm)
+    reply = run(parotid(solid(SQUARE, planes=(10 + slice_mm * np.arange(0.5, count)).round(decimals))))
+    # Rounding moves each end face by at most its own unit.
+    assert reply.organ["Volume[cc]"] == pytest.approx(8, abs=0.8 * 10.0**-decimals)
+    assert reply.organ["Mean[Gy]"] == pytest.approx(36, abs=0.05)

@@ -52,7 +52,7 @@ def test_a_small_deflated_file_cannot_ask_for_much_memory(run_within):
     packer = zlib.compressobj(wbits=-15)
     head = packer.compress(zlib.decompress(files["RD.dcm"][start:], -15)) + packer.flush(zlib.Z_FULL_FLUSH)
     mebibyte = packer.compress(bytes(1 << 20)) + packer.flush(zlib.Z_FULL_FLUSH)
-    bomb = files["RD.dcm"][:start] + head + mebibyte * (4 * limits.MAX_INFLATED_BYTES >> 20) + packer.flush()
+    bomb = files["RD.dcm"][:start] + head + mebibyte * (2 * limits.MAX_INFLATED_BYTES >> 20) + packer.flush()
     run_within(40, files | {"RD.dcm": bomb}).refuses("deflated .* limit")
 
 

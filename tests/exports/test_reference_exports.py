@@ -8,6 +8,7 @@ from pydicom import dcmread
 from benchmarks import accuracy
 from bridge.synthetic import Roi, Study, encode, structure_set
 from bridge.synthetic.shapes import on_planes, rectangle
+from tests.accuracy.brute_force import sampled_from_files
 from tests.exports.support import MODEL, Reply
 
 CAUSES = {
@@ -53,13 +54,23 @@ def test_raystation_brain_is_two_cases_without_our_organs(run, shared_data):
     assert {model["status"] for case in reply.cases for model in case["models"].values()} == {"not_evaluated"}
 
 
-def test_raystation_rings_are_hollow(run, shared_data):
-    # The planner cut the targets out of the brain, and built each wall around its target.
-    wanted = ["--roi=PTV_1", "--roi=PTV1_WALL", "--roi=BRAIN - PTV"]
-    for case in run(shared_data / "raystation-brain", *wanted, command="metrics").cases:
-        target, wall, brain = (case["structures"][option[6:]] for option in wanted)
-        assert brain["Mean[Gy]"] < wall["Mean[Gy]"] < target["Mean[Gy]"]
-        assert wall["Max[Gy]"] < target["Max[Gy]"]
+@pytest.mark.parametrize(
+    ("export", "doses", "name", "pitch_mm"),
+    [
+        ("raystation-brain", "RD_imrt.dcm", "PTV1_WALL", 0.3),
+        ("raystation-brain", "RD_imrt.dcm", "GTV_ALL", 0.4),
+        ("raystation-proton", "RD.dcm", "Slope101004", 1.0),
+        ("oncentra-beams", "RD*.dcm", "Square", 0.5),
+    ],
+)
+def test_real_exports_against_brute_force(run, shared_data, export, doses, name, pitch_mm):
+    folder = shared_data / export
+    volume_cc, mean_gy = sampled_from_files(
+        dcmread(folder / "RS.dcm"), map(dcmread, folder.glob(doses)), name, pitch_mm
+    )
+    cases = run(folder, "--roi", name, command="metrics").cases
+    (found,) = (case["structures"][name] for case in cases if case["plan_label"] != "VMAT")
+    assert (found["Volume[cc]"], found["Mean[Gy]"]) == pytest.approx((volume_cc, mean_gy), rel=0.004)
 
 
 def test_raystation_proton_is_one_case_and_three_orphans(run, shared_data):
@@ -71,13 +82,9 @@ def test_raystation_proton_is_one_case_and_three_orphans(run, shared_data):
     assert cube["Cube101010"]["Volume[cc]"] == pytest.approx(10 * 10 * 10.5)  # 21 slabs of 5 mm
 
 
-def test_oncentra_beams_are_summed(run, shared_data):
-    folder = shared_data / "oncentra-beams"
-    reply = run(folder, command="metrics")
+def test_oncentra_beams_are_one_case(run, shared_data):
+    reply = run(shared_data / "oncentra-beams")
     assert (reply.status, reply.case["fractions"]) == (0, 5)
-    beams = [dcmread(path) for path in folder.glob("RD*")]
-    peaks_gy = [beam.pixel_array.max() * float(beam.DoseGridScaling) for beam in beams]
-    assert max(peaks_gy) < reply.case["structures"]["Square"]["Max[Gy]"] <= sum(peaks_gy)
 
 
 def test_incomplete_exports_name_what_is_missing(run, shared_data):
