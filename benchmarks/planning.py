@@ -2,8 +2,8 @@
 
     python benchmarks/planning.py OPENKBP/pt_66 OPENKBP/pt_99
 
-The pharyngeal mucosa is drawn and the covariates are invented, so the NTCPs are synthetic. The exit status is 1
-if an NTCP plan breaks a limit or fails to lower the summed NTCP.
+The pharyngeal mucosa is drawn and the covariates are invented, so the NTCPs are synthetic. The exit status
+is 1 if an NTCP plan breaks a limit or fails to lower the summed NTCP.
 """
 
 import argparse
@@ -41,7 +41,7 @@ class MeanAtMost(stock.Objective):
 
 
 def problem_with(parts, mean_weight, iterations):
-    """The same target, cord, brainstem and hot-spot objectives for every plan; mean constraints if weighted."""
+    """Every plan's target, cord, brainstem and hot-spot objectives, and mean constraints if weighted."""
     ct, cst, stf, dij, pln = parts
     vois = []
     for voi in cst.vois:
@@ -142,9 +142,8 @@ def run(folder, arguments):
     broken = {name: faults(plans["Conventional"], plans[name]) for name in ("Direct", "Loop")}
     for name, found in broken.items():
         gain = plans["Conventional"]["Summed NTCP (%)"] - plans[name]["Summed NTCP (%)"]
-        print(
-            f"{name}: {gain:.1f} points lower; {'FAILS on ' + ', '.join(found) if found else 'within every limit'}."
-        )
+        verdict = f"FAILS on {', '.join(found)}" if found else "within every limit"
+        print(f"{name}: {gain:.1f} points lower; {verdict}.", flush=True)
     return not any(broken.values())
 
 
@@ -159,4 +158,5 @@ if __name__ == "__main__":
     parser.add_argument("--iterations", type=int, default=400)
     parser.add_argument("--cache", type=Path, help="a folder of your own in which to keep influence matrices")
     arguments = parser.parse_args()
-    sys.exit(not all([run(folder, arguments) for folder in arguments.patients]))
+    passed = [run(folder, arguments) for folder in arguments.patients]
+    sys.exit(not all(passed))

@@ -1,4 +1,4 @@
-"""An OpenKBP patient as a pyRadPlan problem, with a synthetic pharyngeal mucosa. Used by planning.py and cost.py."""
+"""An OpenKBP patient as a pyRadPlan problem, with a synthetic pharyngeal mucosa."""
 
 import hashlib
 import pickle
@@ -48,7 +48,7 @@ def draw_mucosa(masks, spacing_mm):
         middle = np.array([np.argwhere(union[plane]).mean(axis=0) for plane in planes]) * spacing_mm[1:]
         return planes, middle
 
-    parotid_planes, parotids = centres("LeftParotid", "RightParotid")
+    parotid_planes, _ = centres("LeftParotid", "RightParotid")
     if "SpinalCord" in masks:
         planes, middle = centres("SpinalCord")
         middle[:, 0] -= 45

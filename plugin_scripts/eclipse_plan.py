@@ -11,7 +11,7 @@ _UNITS_PER_GY = {"Gy": 1, "cGy": 100}
 _BIN_GY = 0.05
 _IMRT_ITERATIONS = 300
 _HIGHEST_PRIORITY = 1000
-# Varian does not publish how cost grows with priority, only that it is steep. The loop corrects by its results.
+# How cost grows with priority is not published. This is a guess, which the loop corrects by its results.
 _PRIORITY_POWER = 4
 
 
@@ -86,7 +86,7 @@ class EclipsePlan(VendorPlan):
         return Curve([*dose_gy, end_gy], [*fraction, 0.0], float(structure.Volume), float(data.Coverage))
 
     def optimised_copy(self, objectives: Sequence[Objective]) -> "EclipsePlan":
-        """Always from the planner's own plan: objectives cannot be tagged, and the optimiser starts afresh anyway."""
+        """Always from the planner's own plan: objectives have no tags, and the optimiser starts afresh."""
         api, course = self._api, self._original.Course
         if self.facts().is_ion:
             raise ScriptError("The loop optimises photon plans only in Eclipse.")
@@ -136,8 +136,8 @@ class EclipsePlan(VendorPlan):
     def handover(self) -> str:
         return "\n".join(
             [
-                f"The result is the plan {self.label}. It is not saved, and is lost when this Python process ends.",
-                f"To make it in Eclipse, add these objectives to a copy of {self._original.Id}, and optimise:",
+                f"The result is the plan {self.label}. It is unsaved, and is lost when this process ends.",
+                f"To make it in Eclipse, optimise a copy of {self._original.Id} with these objectives added:",
                 *self._added,
             ]
         )

@@ -16,7 +16,7 @@ _LEVEL_SHARE = 0.5
 _COVERAGE_WEIGHT, _MAXIMUM_WEIGHT_PER_CC, _FIRMER = 5.0, 0.01, 3.0
 _USED_TOLERANCE = 0.5
 _WIDEST_MARGIN_GY = 1.5
-# The loop ends after this many broken rounds in a row. A round that keeps the limits but gains little counts twice.
+# The loop ends after this many broken rounds in a row. A sound round that gains little counts twice.
 _PATIENCE = 4
 
 
@@ -72,7 +72,7 @@ class Limit:
         return Objective(kind, self.roi, max(self._level_gy, 0.01), pull * self._weight, self.percent)
 
     def check(self, curve: Curve) -> Optional[str]:
-        """The fault, if any. A penalty always gives way a little, so the next one allows for what this one gave."""
+        """The fault, if any. A penalty always gives way a little, so the next one allows for that."""
         reached_gy = curve.dose_at(self.percent)
         margin_gy = self._better * (self._level_gy - reached_gy)
         self._level_gy = self._aim_gy + self._better * min(max(margin_gy, 0.0), _WIDEST_MARGIN_GY)
@@ -139,7 +139,7 @@ def _objectives(advice: Dict[str, Any], limits: Sequence[Limit], pull: float) ->
 def optimise(
     start: Plan, roles: Roles, adviser: Adviser, options: Options, say: Callable[[str], None]
 ) -> Outcome:
-    """Each round optimises a copy of the best plan so far, and keeps it only if it is better and in limits."""
+    """Each round optimises a copy of the best plan so far, and keeps it if it is better and in limits."""
     limits = _limits(start, roles, options)
     advice = adviser(start, options.models or {})
     for note in advice["notes"]:

@@ -25,7 +25,7 @@ def failing_as(what: str, clean_up: Callable[[], None] = lambda: None) -> Iterat
 
 
 class Curve(NamedTuple):
-    """A cumulative DVH of the whole course, from 1 down to 0. `coverage` is the share inside the dose grid."""
+    """A cumulative DVH of the course, from 1 down to 0. `coverage` is the share inside the dose grid."""
 
     dose_gy: List[float]
     fraction: List[float]
@@ -85,7 +85,7 @@ class Plan(ABC):
 
     @abstractmethod
     def optimised_copy(self, objectives: Sequence[Objective]) -> "Plan":
-        """A new plan, optimised on the planner's objectives and these, in place of any that a script added."""
+        """A new plan, optimised on the planner's objectives and these, which replace any added earlier."""
 
     @abstractmethod
     def discard(self) -> None:

@@ -1,7 +1,6 @@
 """RayStation's plans. Its doses are in cGy, and its methods take only keywords and plain Python numbers."""
 
 from importlib import import_module
-from importlib.util import find_spec
 from itertools import count
 from typing import Any, Dict, List, Optional, Sequence
 
@@ -17,8 +16,11 @@ _CGY_PER_GY = 100
 
 
 def _current(what: str) -> Any:
-    # The module is `raystation` from version 2025.
-    module = import_module("raystation" if find_spec("raystation") else "connect")
+    with failing_as("This script runs only inside RayStation"):
+        try:
+            module = import_module("raystation")
+        except ImportError:  # before version 2025
+            module = import_module("connect")
     try:
         return module.get_current(what)
     except Exception:
@@ -125,7 +127,7 @@ class RayStationPlan(VendorPlan):
 
     def handover(self) -> str:
         return (
-            f"The result is the plan {self.label}, which is not saved yet. The added functions have the tag {TAG}.\n"
+            f"The result is the plan {self.label}, not yet saved. Its added functions are tagged {TAG}.\n"
             "Plans whose names start with 'x NTCP' are spent rounds: delete them."
         )
 

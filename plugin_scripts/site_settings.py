@@ -13,7 +13,7 @@ CA_FILE: Optional[str] = None
 # The node's DICOM address, for sending from RayStation.
 DICOM = {"Node": "127.0.0.1", "Port": 11112, "CalledAE": "NTCP", "CallingAE": "RAYSTATION"}
 
-# Structures to take outright, as in {"parotid_l": "Gland1"}. Names in regular use belong in the node's aliases.
+# Structures to take outright, as in {"parotid_l": "Gland1"}. Regular names belong in the node's aliases.
 ORGANS: Dict[str, str] = {}
 # The targets whose coverage the loop holds. By default every PTV or, without one, every CTV and GTV.
 TARGETS: List[str] = []
@@ -21,7 +21,7 @@ TARGETS: List[str] = []
 # Set this only if the system's proton and ion doses include the RBE. Without it, such plans get no NTCP.
 ION_DOSE_INCLUDES_RBE = False
 
-# With dry_run, the optimising scripts only list what they would add. Set it to False after the first-use checks.
+# With dry_run, the optimising scripts only list what they would add. Turn it off after the first-use checks.
 LOOP = Options(
     dry_run=True,
     models=None,  # as in {"lipp_xerostomia_g2": 1, "lipp_dysphagia_g2": 2}; None is Dean and both Dijkema

@@ -21,7 +21,7 @@ _WIDTH_CGY = 10.0
 # Generous: a structure that is held in vain costs a little NTCP, and one that is missed is unguarded.
 _SERIAL = re.compile(
     "cord|spinal|myel|medull|m[eé]dula|moelle|midollo|r(ü|ue?)ckenmark|ruggenmerg|ryggm|"
-    "brain.?stem|b.?stem|h[ie]r(n|sen)stam|tron[ck]|chiasm|optic|optik|opt.?n"
+    "brain.?stem|b.?stem|h[ie]r(n|sen)stam|tron[ck]|chiasm|optic|optik|opt.?n(erv|rv|$|[ _])"
 )
 
 
@@ -32,7 +32,7 @@ def is_serial(name: str) -> bool:
 
 @dataclass(frozen=True)
 class Slope:
-    """The gain in the objective for each Gy by which an organ's gEUD falls. With `a` = 1, that is its mean."""
+    """The objective's fall for each Gy by which an organ's gEUD falls. With `a` = 1, that is its mean."""
 
     organ: str
     roi: str

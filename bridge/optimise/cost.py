@@ -16,7 +16,8 @@ from bridge.dose.dvh import Dvh, Floats
 from bridge.dose.metric import Metric
 from bridge.errors import InputError
 from bridge.evaluation import evaluate
-from bridge.ntcp.covariates import Value, parse_covariates, scenarios
+from bridge.ntcp.covariates import Columns, Value, parse_covariates, scenarios
+from bridge.ntcp.forms import Logistic
 from bridge.ntcp.model import Model
 from bridge.ntcp.organs import ORGANS
 from bridge.optimise.smooth import Region
@@ -25,7 +26,7 @@ from bridge.result import ModelResult
 from bridge.settings import Settings
 
 Models = str | Model | Mapping[str, float] | Sequence[str | Model | tuple[str | Model, float]]
-DEFAULT_WIDTH_CGY = 3.0
+DEFAULT_WIDTH_CGY = 2.0
 _NARROWEST_CGY = 0.1
 
 
@@ -105,6 +106,8 @@ class NtcpCost(Cost):
         if voxel_cc is not None and not 0 < voxel_cc < math.inf:
             raise InputError(f"voxel_cc must be above 0, not {voxel_cc}.")
         self.models = weighted_models(models, settings)
+        if blind := [model.id for model, _ in self.models if not model.features]:
+            raise InputError(f"{', '.join(blind)} takes no dose, so no plan can lower it.")
         self._fractions, self._voxel_cc, self._logit = fractions, voxel_cc, logit
         self._settings = _Only(chosen=tuple(model for model, _ in self.models))
         specs = (settings or Settings()).covariate_specs | self._settings.covariate_specs
@@ -119,34 +122,29 @@ class NtcpCost(Cost):
         for feature in features:
             groups.setdefault(feature.organs, []).append(feature.metric)
         column = {key: n for n, key in enumerate((group, m) for group in groups for m in groups[group])}
-        self._columns = [np.array([column[f.organs, f.metric] for f in m.features]) for m, _ in self.models]
-        self._regions = []
+        self._regions, spread = [], []
         for group, metrics in groups.items():
             voxels, shares = self._pooled(group)
-            first = column[group, metrics[0]]
-            region = Region(metrics, shares, voxel_cc, fractions, width_cgy)
-            self._regions.append(
-                (region, selector(self.voxels.searchsorted(voxels)), slice(first, first + len(metrics)))
-            )
+            region, first = Region(metrics, shares, voxel_cc, fractions, width_cgy), column[group, metrics[0]]
+            place = selector(self.voxels.searchsorted(voxels))
+            self._regions.append((region, place, slice(first, first + len(metrics))))
+            spread.append(region(np.linspace(0, 2 * fractions, voxels.size))[0])
 
         self.assumed: dict[str, dict[str, Value]] = {}
         self.notes: list[str] = []
-        # Covariates are chosen once, on an even spread of doses, so that the cost is one fixed function.
-        spread = [
-            region(np.linspace(0, 2 * fractions, self.voxels[place].size))[0]
-            for region, place, _ in self._regions
-        ]
-        self._clinical = [
-            scenarios(self._covariates(model, np.concatenate(spread)[columns]), {})
-            for (model, _), columns in zip(self.models, self._columns, strict=True)
-        ]
+        self._parts = []
+        for model, weight in self.models:
+            columns = np.array([column[feature.organs, feature.metric] for feature in model.features])
+            # Chosen once, on an even spread of doses, so that the cost is one fixed function.
+            covariates = scenarios(self._covariates(model, np.concatenate(spread)[columns]), {})
+            self._parts.append((_for_one_patient(model, covariates), weight, columns, covariates))
         for note in self.notes if warn else ():
             warnings.warn(note, CostWarning, stacklevel=2)
 
     def _pooled(self, group: tuple[str, ...]) -> tuple[Indices, Floats]:
         voxels, weights = map(np.concatenate, zip(*(self._organs[organ] for organ in group), strict=True))
         voxels, places = np.unique(voxels, return_inverse=True)
-        return voxels, np.bincount(places, weights)
+        return voxels, np.bincount(places, weights).astype(float)
 
     def _covariates(self, model: Model, typical: Floats) -> dict[str, Value]:
         """What the model will be given, once it is clear that it can serve as a cost."""
@@ -182,9 +180,7 @@ class NtcpCost(Cost):
         measured = [region(dose_gy[place]) for region, place, _ in self._regions]
         x = np.concatenate([values for values, _ in measured])
         total, slopes = 0.0, np.zeros(x.size)
-        for (model, weight), columns, clinical in zip(
-            self.models, self._columns, self._clinical, strict=True
-        ):
+        for model, weight, columns, clinical in self._parts:
             found = model.predict(x[columns], clinical)
             value, by_feature = (
                 (found.logit, found.logit_gradient) if self._logit else (found.ntcp, found.gradient)
@@ -192,9 +188,11 @@ class NtcpCost(Cost):
             assert by_feature is not None  # such models were refused at the start
             total += weight * float(value[0])
             slopes[columns] += weight * by_feature[0]
+        if len(measured) == 1 and self._regions[0][0].size == dose_gy.size:
+            return total, measured[0][1](slopes)
         gradient = np.zeros(dose_gy.size)
-        for (_, to_voxels), (_, place, columns) in zip(measured, self._regions, strict=True):
-            gradient[place] += to_voxels(slopes[columns])
+        for (_, to_voxels), (_, place, own) in zip(measured, self._regions, strict=True):
+            gradient[place] += to_voxels(slopes[own])
         return total, gradient
 
     def report(self, course_dose_gy: ArrayLike) -> dict[str, ModelResult]:
@@ -215,6 +213,21 @@ class NtcpCost(Cost):
         }
 
 
+def _for_one_patient(model: Model, covariates: Columns) -> Model:
+    """The same model with its constant terms added up beforehand, which halves the time of each call."""
+    formula = model.formula
+    if not isinstance(formula, Logistic):
+        return model
+    intercept, *parts = formula.contributions(np.ones((1, len(model.features))), covariates)
+    constant = [part for term, part in zip(formula.terms, parts, strict=True) if not term.metric]
+    folded = Logistic(
+        by=formula.by,
+        intercept=sum(float(score[0]) for _, _, score in (intercept, *constant)),
+        terms=tuple(term for term in formula.terms if term.metric),
+    )
+    return model.model_copy(update={"formula": folded})
+
+
 def _read_organs(
     models: Sequence[Model], organs: Mapping[str, ArrayLike], weights: Mapping[str, ArrayLike]
 ) -> dict[str, tuple[Indices, Floats]]:
@@ -222,9 +235,9 @@ def _read_organs(
     if unknown := {*organs, *weights} - ORGANS.keys():
         raise InputError(f"{', '.join(sorted(unknown))} is not an organ. Use {', '.join(ORGANS)}.")
     found = {}
-    for organ, model in {organ: model for model in models for organ in model.organs}.items():
+    for organ, model_id in {organ: model.id for model in models for organ in model.organs}.items():
         if organ not in organs:
-            raise InputError(f"{model.id} needs the voxels of {organ}.")
+            raise InputError(f"{model_id} needs the voxels of {organ}.")
         voxels = as_indices(organs[organ], organ)
         shares = np.asarray(weights.get(organ, np.ones(voxels.size)), dtype=float)
         if shares.shape != voxels.shape or not (shares.min() >= 0 and 0 < shares.sum() < math.inf):

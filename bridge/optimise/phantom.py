@@ -11,7 +11,7 @@ from bridge.optimise.terms import Indices
 _VOXEL_MM, _BEAMLET_MM, _PENUMBRA_MM = 4.0, 6.0, 3.5
 _ATTENUATION_PER_MM = 0.004
 _RADIUS_MM = 70.0
-_BEAMS, _SLICES, _SLICE_MM = 9, 2, 60.0
+_BEAMS, _SLICES, _SLICE_MM = 15, 2, 60.0
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Phantom:
 
 
 def neck() -> Phantom:
-    """Two thick slices. A horseshoe target clips the mucosa and lies between the parotids; 9 beams."""
+    """Two thick slices. A horseshoe target clips the mucosa and lies between the parotids; 15 beams."""
     steps = np.arange(-_RADIUS_MM, _RADIUS_MM + 1, _VOXEL_MM)
     z, y, x = np.meshgrid(np.arange(_SLICES), steps, steps, indexing="ij")
     inside = np.hypot(x, y) <= _RADIUS_MM

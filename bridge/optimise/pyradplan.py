@@ -45,7 +45,7 @@ class _CostObjective(stock.Objective):  # type: ignore[misc]
         def function(fraction_gy: Floats) -> tuple[float, Floats]:
             if not np.array_equal(last[0], fraction_gy):
                 value, gradient = cost.on_voxels(np.asarray(fraction_gy, dtype=float) * fractions)
-                # pyRadPlan's own objectives are in Gy² per fraction; so the cost is weighed against course Gy².
+                # pyRadPlan's own objectives are in Gy² of one fraction, not of the course.
                 last[:] = np.array(fraction_gy), (value / fractions**2, gradient / fractions)
             return last[1]
 
@@ -185,7 +185,7 @@ class Problem:
 
     def _solve(self, added: Sequence[tuple[Indices, Any]], start: Floats | None) -> Floats:
         planner = get_problem_from_pln(self.pln)
-        # The overlap rule is applied here, to the plan's own objectives only. The added ones get whole organs.
+        # The overlap rule is applied here, to the plan's own objectives only: added ones get whole organs.
         cst = self.cst.apply_overlap_priorities() if planner.apply_overlap else self.cst
         vois = list(cst.resample_on_new_ct(self._grid_ct).vois)
         last = max(voi.overlap_priority for voi in vois) + 1
@@ -219,7 +219,7 @@ class Problem:
         settings: Settings | None = None,
         say: Callable[[str], None] = print,
     ) -> loop.Outcome:
-        """The loop of the RayStation and Eclipse scripts, with no node. The result is `outcome.plan.fluence`."""
+        """The planning-system scripts' loop, with no node. The result is `outcome.plan.fluence`."""
 
         def adviser(plan: Plan, models: dict[str, float]) -> dict[str, Any]:
             assert isinstance(plan, FluencePlan)

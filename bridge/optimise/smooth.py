@@ -1,4 +1,4 @@
-"""Dose metrics of voxels, with gradients. Those that count voxels are smoothed, since a count has no slope."""
+"""Dose metrics of voxels, with gradients. Counts of voxels are smoothed, since they have no slope."""
 
 from __future__ import annotations
 
@@ -45,8 +45,8 @@ def _extreme(dose_gy: Floats, find: Callable[[Floats], np.intp]) -> tuple[float,
 class SmoothVolumes:
     """The share of a volume above each of many levels, through sigmoids.
 
-    The sigmoids are tabulated once and joined by straight lines. A call then bins the voxels once, whatever the
-    number of levels, and the gradient is exactly that of the value.
+    The sigmoids are tabulated and joined by straight lines. A call then bins the voxels once, whatever
+    the number of levels, and the gradient is exactly that of the value.
     """
 
     def __init__(self, levels_gy: Floats, width_gy: float, shares: Floats) -> None:
@@ -91,7 +91,7 @@ class Region:
     ) -> None:
         self._shares, self._fractions = weights / weights.sum(), fractions
         self._volume_cc = voxel_cc and voxel_cc * float(weights.sum())
-        self._count = len(metrics)
+        self._count, self.size = len(metrics), weights.size
         # Column: (the level as a course dose, the value for the whole volume).
         volumes: dict[int, tuple[float, float]] = {}
         self._others: dict[int, Measure] = {}

@@ -71,6 +71,8 @@ class Cost(Function):
 
     def __call__(self, course_dose_gy: ArrayLike, /) -> tuple[float, Floats]:
         value, slopes = self.on_voxels(doses_at(course_dose_gy, self.voxels))
+        if slopes.size == np.size(course_dose_gy):
+            return value, slopes.reshape(np.shape(course_dose_gy))
         gradient = np.zeros(np.shape(course_dose_gy))
         gradient.reshape(-1)[selector(self.voxels)] = slopes
         return value, gradient

@@ -1,0 +1,37 @@
+"""Models and patients that several tests share."""
+
+import numpy as np
+
+from bridge.ntcp.model import Model
+
+CLINICAL = {
+    "age": 60,
+    "sex": "male",
+    "site": "oropharynx",
+    "setting": "definitive",
+    "induction_chemo": "no",
+    "concurrent_chemo": "cisplatin",
+    "baseline_xerostomia": "little",
+    "baseline_dysphagia": 0,
+}
+
+
+def site_model(formula, model_id="site", **more):
+    words = dict.fromkeys(("title", "endpoint", "citation"), "Synthetic")
+    return Model.model_validate(
+        {"id": model_id, **words, "range": {"fractions": {"min": 1}}, "formula": formula, **more}
+    )
+
+
+def logistic(*metrics, coefficient=0.01, model_id="site"):
+    terms = [{"metric": metric, "coefficient": coefficient} for metric in metrics]
+    return site_model({"form": "logistic", "intercept": -1.0, "terms": terms}, model_id)
+
+
+def assert_slope(function, x, seed=0, step=1e-6):
+    """The gradient along a random direction, against a central difference."""
+    direction = np.random.default_rng(seed).normal(size=x.shape)
+    _, gradient = function(x)
+    difference = (function(x + step * direction)[0] - function(x - step * direction)[0]) / (2 * step)
+    assert np.linalg.norm(gradient) > 0
+    assert abs(difference - gradient @ direction) <= 2e-3 * np.linalg.norm(gradient) + 1e-8
