@@ -51,7 +51,7 @@ def _cone() -> Iterator[Check]:
 
 def _box() -> Iterator[Check]:
     loops = on_planes(rectangle((-20, 20), (-10, 10)), np.arange(1, 100, 2))
-    grid = Grid.covering((-25, -15, -5), (25, 15, 105), (2.5, 4, 3), across=(1, 0, 0), down=(0, -1, 0))
+    grid = Grid.covering((-25, -15, -3), (25, 15, 105), (2.5, 4, 3), across=(1, 0, 0), down=(0, -1, 0))
     export = simple_case([Roi("Solid", loops)], lambda x, y, z: 3.5 + 0.7 * z, grid)
     # A fraction gives 1.1 + 0.02 (z - 50) Gy, and z - 50 has a variance of 100^2 / 12.
     mass = 1.1 * 80_000
