@@ -85,7 +85,7 @@ def _beams() -> Iterator[Check]:
     outlines = rectangle((30, 50), (5, 25)), rectangle((32, 42), (7, 17))
     loops = [loop for outline in outlines for loop in on_planes(outline, range(11, 30, 2))]
     export = simple_case([Roi("Solid", loops)], lambda x, y, z: 0.0)
-    box = (24, 0, 4), (56, 32, 36)
+    box = (24, 2, 4), (56, 32, 36)
     beams = {
         1: (Grid.covering(*box, 2.0), lambda x, y, z: x / 50),
         2: (Grid.covering(*box, 3.0, across=(0, -1, 0), down=(1, 0, 0)), lambda x, y, z: y / 40),
