@@ -2,7 +2,6 @@
 
 import sqlite3
 import time
-from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from bridge.dicom.header import ROLE_NAMES, Header
@@ -98,29 +97,27 @@ def _inputs(assembly: Assembly, objects: dict[str, StoredObject]) -> CaseInputs:
     return CaseInputs(replace(assembly, warnings=(*assembly.warnings, *flags)), used)
 
 
-def _wanted(objects: dict[str, StoredObject], patient_id: str) -> Iterable[_Wanted]:
-    headers = {objects[uid].header.source: objects[uid].header for uid in sorted(objects)}
-    own = [header for header in headers.values() if header.patient_id == patient_id]
-    links = link(headers.values())
+def _wanted(objects: dict[str, StoredObject], patient_id: str) -> list[_Wanted]:
+    # With its UID as its source, each problem tells which object it is about.
+    links = link(replace(each.header, source=uid) for uid, each in objects.items())
     complete = [
         _Wanted(assembly.plans[0].sop_instance_uid, assembly.plans[0], "queued", _inputs(assembly, objects))
         for assembly in links.assemblies
     ]
+    own = [objects[uid].header for uid in sorted(objects) if objects[uid].header.patient_id == patient_id]
     unresolved: dict[str, _Wanted] = {}
     for state, problems in (("failed", links.problems), ("waiting", links.waiting)):
         for problem in problems:
-            header = headers[problem.source]
-            if header not in own and state == "waiting":
+            header = objects[problem.source].header
+            if state == "waiting" and header not in own:
                 continue
-            anchor = (
-                min(header.references)
-                if header.role == "dose" and header.references
-                else header.sop_instance_uid
-            )
+            anchor = min(header.references) if header.role == "dose" and header.references else problem.source
             face = min(
                 own, key=lambda each: (each.sop_instance_uid != anchor, each != header, each.role != "plan")
             )
-            unresolved.setdefault(anchor, _Wanted(anchor, face, state)).messages.append(str(problem))
+            # A plan whose dose was refused is not also said to wait for it.
+            if (want := unresolved.setdefault(anchor, _Wanted(anchor, face, state))).state == state:
+                want.messages.append(f"{header.source}: {problem.message}")
     return [*complete, *unresolved.values()]
 
 
@@ -136,7 +133,8 @@ def _why_again(before: CaseInputs | None, now: CaseInputs) -> str:
 
 def _update(ledger: Ledger, row: sqlite3.Row, want: _Wanted, before: CaseInputs | None) -> None:
     reason = _why_again(before, want.inputs) if want.inputs else " ".join(want.messages)
-    if before == want.inputs and (before or (row["state"], row["reason"]) == (want.state, reason)):
+    inputs = want.inputs.to_json() if want.inputs else None
+    if inputs == row["inputs"] and (inputs or (row["state"], row["reason"]) == (want.state, reason)):
         return
     face = want.face
     ledger.update_case(
@@ -147,5 +145,5 @@ def _update(ledger: Ledger, row: sqlite3.Row, want: _Wanted, before: CaseInputs 
         search=f"{face.patient_id}\n{face.patient_name}\n{face.label}".casefold(),
         state=want.state,
         reason=reason,
-        inputs=want.inputs.to_json() if want.inputs else None,
+        inputs=inputs,
     )

@@ -11,6 +11,8 @@ from bridge.ntcp.clinical_table import ClinicalTable
 from dicom_node.config import Destination, NodeConfig, ServerTls
 from dicom_node.outbox import Unreachable
 from dicom_node.scu import Peer
+from dicom_node.service import LEDGER_FILE
+from dicom_node.store import require_unshared
 from dicom_node.tls import server_context
 
 
@@ -19,7 +21,7 @@ def run_checks(config: NodeConfig) -> Iterator[tuple[str, list[Problem]]]:
     settings = config.read_settings()
     yield f"configuration, with {len(settings.library)} models", []
     checks: dict[str, Callable[[], list[Problem]]] = {
-        f"data folder {config.data_dir}": partial(_writable, config.data_dir),
+        f"data folder {config.data_dir}": partial(_fit_for_data, config.data_dir),
         f"output folder {config.output.folder}": partial(_writable, config.output.folder),
     }
     for folder in config.watch.folders:
@@ -53,6 +55,12 @@ def _writable(folder: Path) -> list[Problem]:
     existing = next((each for each in (folder, *folder.parents) if each.exists()), folder)
     tempfile.TemporaryFile(dir=existing).close()
     return []
+
+
+def _fit_for_data(folder: Path) -> list[Problem]:
+    if not (folder / LEDGER_FILE).exists():
+        require_unshared(folder)
+    return _writable(folder)
 
 
 def _readable(folder: Path) -> list[Problem]:

@@ -3,7 +3,7 @@
 import re
 from ipaddress import ip_address, ip_network
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
@@ -78,9 +78,9 @@ class ScpConfig(Strict):
         return self
 
     def admits(self, ae_title: str, address: str) -> bool:
+        caller = ip_address(address.removeprefix("::ffff:"))  # as an IPv6 listener sees an IPv4 sender
         return not self.senders or any(
-            sender.ae_title == ae_title and ip_address(address) in ip_network(sender.address)
-            for sender in self.senders
+            sender.ae_title == ae_title and caller in ip_network(sender.address) for sender in self.senders
         )
 
 
@@ -88,6 +88,7 @@ class Destination(Strict):
     ae_title: AeTitle
     host: HostName = "127.0.0.1"
     port: int = Field(ge=1, le=65535, strict=True)
+    reports: frozenset[Literal["sr", "pdf"]] = Field(default=frozenset({"sr", "pdf"}), min_length=1)
     tls: ClientTls | None = None
 
 

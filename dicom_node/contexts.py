@@ -15,7 +15,7 @@ from bridge.report.part10 import IMPLEMENTATION_UID
 VERIFICATION = uid.UID("1.2.840.10008.1.1")
 PLAIN_SYNTAXES = [uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian]
 RT_SYNTAXES = [*PLAIN_SYNTAXES, uid.DeflatedExplicitVRLittleEndian]
-REPORT_CLASSES = [uid.ComprehensiveSRStorage, uid.EncapsulatedPDFStorage]
+REPORT_CLASSES = {"sr": uid.ComprehensiveSRStorage, "pdf": uid.EncapsulatedPDFStorage}
 MAX_PDU_BYTES = 1 << 20
 
 

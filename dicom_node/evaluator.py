@@ -5,6 +5,7 @@ import threading
 import time
 
 from bridge.errors import InputError
+from bridge.report.stamp import Predecessor
 from dicom_node import outbox, tasks
 from dicom_node.inputs import CaseInputs
 from dicom_node.loop import Loop
@@ -24,11 +25,11 @@ class Evaluator(Loop):
         self._service, self._ledger, self._claimed = service, service.ledger, claimed
         self._worker: WorkerProcess | None = None
         self._warm_mb = 0.0
-        self._started = threading.Event()
+        self._has_tried = threading.Event()
         self._start_failure = ""
 
     def wait_until_warm(self) -> None:
-        self._started.wait()
+        self._has_tried.wait()
         if self._start_failure:
             raise InputError(f"A worker could not start. {self._start_failure}")
 
@@ -59,7 +60,7 @@ class Evaluator(Loop):
                 self._ledger.trouble(self.name, f"It cannot start. {error}")
             raise RuntimeError from error
         finally:
-            self._started.set()
+            self._has_tried.set()
         self._warm_mb = self._worker.memory_mb
         self._ledger.trouble(self.name, None)
         return self._worker
@@ -102,7 +103,7 @@ class Evaluator(Loop):
                 CaseInputs.read(self._ledger, row["id"]),
                 self._service.clinical.for_patient(row["patient_id"]),
                 json.loads(row["organs"]),
-                {**last, "reason": row["reason"]} if last else None,
+                Predecessor(**last, reason=row["reason"]) if last else None,
             )
             self._claimed.add(job.case_id)
             return job
@@ -154,13 +155,18 @@ class Evaluator(Loop):
                 "results",
                 case_id=job.case_id,
                 created_at=time.time(),
-                reason=job.predecessor["reason"] if job.predecessor else "",
+                reason=job.predecessor.reason if job.predecessor else "",
+                study_uid=outcome.stamp.study_uid,
+                series_uid=outcome.stamp.sr_series_uid,
+                sr_uid=outcome.stamp.sr_uid,
+                pdf_uid=outcome.stamp.pdf_uid,
                 file=file,
                 models=json.dumps(outcome.models),
+                warnings=json.dumps(outcome.warnings),
                 roi_names=json.dumps(outcome.roi_names),
-                **outcome.uids,
             )
-            outbox.queue(self._ledger, outbox.names(self._service.config), result_id)
+            config = self._service.config
+            outbox.queue(self._ledger, config, outbox.names(config), result_id)
             self._finish(job, "done", "")
             self._ledger.audit(
                 "computed",
@@ -168,8 +174,8 @@ class Evaluator(Loop):
                 job.case_id,
                 job.patient_id,
                 result=result_id,
-                sr_uid=outcome.uids["sr_uid"],
-                pdf_uid=outcome.uids["pdf_uid"],
+                sr_uid=outcome.stamp.sr_uid,
+                pdf_uid=outcome.stamp.pdf_uid,
                 inputs=[each.header.sop_instance_uid for each in job.inputs.objects],
-                replaces=job.predecessor["sr_uid"] if job.predecessor else None,
+                replaces=job.predecessor.sr_uid if job.predecessor else None,
             )

@@ -12,6 +12,7 @@ from bridge.errors import InputError
 from dicom_node.cases import NEWEST_VERSION, reconcile
 from dicom_node.identity import same_content
 from dicom_node.ledger import Ledger
+from dicom_node.logs import our_fault
 from dicom_node.store import Store
 
 REFUSED = "refused: "  # begins the anchor of a row that stands for something that was not taken
@@ -22,25 +23,29 @@ class Intake:
         self._ledger, self._store = ledger, store
         self._uid_locks = [threading.Lock() for _ in range(64)]
 
-    def receive(self, data: bytes, origin: str, author: str, must_be_rt: bool = False) -> None:
+    def receive(self, data: bytes, origin: str, author: str, declared_as: str | None = None) -> None:
         """When this returns, an RT object and the work that it calls for are on the disk.
 
+        `origin` tells it from other objects. `declared_as` names what a sender says is an RT object.
         InputError: it cannot be used. OSError, sqlite3.Error: it could not be kept, and may come again.
         """
         try:
-            header = read_header(data, origin)
-            if header is None and must_be_rt:
-                raise InputError("It is not the RT object that its sender declared. Export it again.", origin)
-        except InputError as error:
-            with suppress(sqlite3.Error):  # the sender is told in any case
-                self.refuse(error, author)
+            self._take(data, origin, author, declared_as)
+        except (OSError, sqlite3.Error):
             raise
-        if header:
-            if header.sop_instance_uid not in origin:  # one path can hold one object after another
-                header = replace(header, source=f"{origin} ({header.sop_instance_uid})")
-            with self._uid_locks[hash(header.sop_instance_uid) % len(self._uid_locks)]:
-                self._keep(data, header, author)
+        except Exception as error:
+            refusal = error if isinstance(error, InputError) else InputError(our_fault(error), origin)
+            with suppress(sqlite3.Error):  # the sender is told in any case
+                self.refuse(refusal, author)
+            raise refusal from None
         self.withdraw_refusal(origin)
+
+    def _take(self, data: bytes, origin: str, author: str, declared_as: str | None) -> None:
+        if header := read_header(data, origin):
+            with self._uid_locks[hash(header.sop_instance_uid) % len(self._uid_locks)]:
+                self._keep(data, replace(header, source=declared_as or origin), author)
+        elif declared_as:
+            raise InputError("It is not the RT object that its sender declared. Export it again.", origin)
 
     def _keep(self, data: bytes, header: Header, author: str) -> None:
         uid, patient_id = header.sop_instance_uid, header.patient_id

@@ -36,7 +36,7 @@ CREATE TABLE results (
     id INTEGER PRIMARY KEY AUTOINCREMENT, case_id INTEGER NOT NULL REFERENCES cases ON DELETE CASCADE,
     created_at REAL NOT NULL, reason TEXT NOT NULL, study_uid TEXT NOT NULL, series_uid TEXT NOT NULL,
     sr_uid TEXT NOT NULL, pdf_uid TEXT NOT NULL, file TEXT NOT NULL, models TEXT NOT NULL,
-    roi_names TEXT NOT NULL);
+    warnings TEXT NOT NULL, roi_names TEXT NOT NULL);
 CREATE INDEX results_by_case ON results (case_id);
 CREATE TABLE outbox (
     result_id INTEGER NOT NULL REFERENCES results ON DELETE CASCADE, destination TEXT NOT NULL,
@@ -56,21 +56,27 @@ CREATE TABLE troubles (part TEXT PRIMARY KEY, message TEXT NOT NULL) WITHOUT ROW
 """
 
 
+@contextmanager
+def explained(where: Path) -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.Error as error:
+        raise InputError(
+            f"The ledger cannot be used: {error}. Check the disk's room and rights, or restore a backup.",
+            where,
+        ) from error
+
+
 class Ledger:
     """One connection, shared by every thread. A commit is on the disk when it returns."""
 
     def __init__(self, path: Path) -> None:
         self._lock = threading.RLock()
         self._listeners: list[threading.Event] = []
-        try:
+        with explained(path):
             self._db = sqlite3.connect(path, timeout=30, isolation_level=None, check_same_thread=False)
             self._db.row_factory = sqlite3.Row
             self._prepare(path)
-        except sqlite3.Error as error:
-            raise InputError(
-                f"The ledger cannot be opened: {error}. Check the disk and its rights, or restore it.",
-                path,
-            ) from error
         self._seen_version = self.value("PRAGMA data_version")
 
     def _prepare(self, path: Path) -> None:

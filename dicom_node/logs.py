@@ -24,6 +24,10 @@ def fault(error: BaseException) -> str:
     return f"{type(error).__name__}{f' ({cause})' if cause else ''} at {places}"
 
 
+def our_fault(error: BaseException) -> str:
+    return f"A fault in ntcp-bridge; please report it: {fault(error)}."
+
+
 class _JsonLines(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         # Of a library's record only the place is kept: they quote the values that they stumble on.
@@ -42,7 +46,12 @@ class _JsonLines(logging.Formatter):
 
 def silence_dicom_libraries() -> None:
     """Their warnings quote names and IDs, and the node reports each refusal itself."""
+    from pydicom import config
+
     warnings.simplefilter("ignore")
+    config.settings.reading_validation_mode = (
+        config.IGNORE
+    )  # checks that only warn, and slow every association
     for name in ("pydicom", "pynetdicom", "highdicom"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
 

@@ -11,6 +11,7 @@ from dicom_node import outbox
 from dicom_node.config import OUTPUT_FOLDER, NodeConfig
 from dicom_node.evaluator import Evaluator
 from dicom_node.intake import Intake
+from dicom_node.ledger import explained
 from dicom_node.lock import hold
 from dicom_node.loop import Loop
 from dicom_node.outbox import Courier
@@ -63,7 +64,7 @@ class Node:
         self.web: WebServer | None = None
 
     def __enter__(self) -> Self:
-        with ExitStack() as stack:
+        with explained(self.config.data_dir), ExitStack() as stack:
             self._start(stack)
             self._running = stack.pop_all()
         return self

@@ -12,7 +12,6 @@ from dicom_node.loop import Loop
 from dicom_node.records import CaseRecord, local_time
 from dicom_node.store import Store
 
-DICOM_ITEMS = ("sr.dcm", "pdf.dcm")
 _WITH_CASES = "outbox JOIN results ON results.id = result_id JOIN cases ON cases.id = case_id"
 Send = Callable[[str, dict[str, bytes]], None]  # an item, and its result's files
 
@@ -33,50 +32,49 @@ def names(config: NodeConfig) -> list[str]:
     return [OUTPUT_FOLDER, *config.destinations]
 
 
-def queue(ledger: Ledger, destinations: list[str], result_id: int) -> None:
+def queue(ledger: Ledger, config: NodeConfig, destinations: list[str], result_id: int) -> None:
     case_id, created_at = ledger.rows("SELECT case_id, created_at FROM results WHERE id = ?", result_id)[0]
     # Numbers only: a path is never built from a sender's text.
     folder = f"{local_time(created_at):%Y%m%d-%H%M%S}-case{case_id}-result{result_id}"
     for name in destinations:
-        for item in (folder,) if name == OUTPUT_FOLDER else DICOM_ITEMS:
-            ledger.run(
-                "REPLACE INTO outbox VALUES (?, ?, ?, 'pending', 0, '', ?)",
-                result_id,
-                name,
-                item,
-                time.time(),
-            )
+        ledger.run("DELETE FROM outbox WHERE result_id = ? AND destination = ?", result_id, name)
+        items = (
+            [folder]
+            if name == OUTPUT_FOLDER
+            else [f"{kind}.dcm" for kind in config.destinations[name].reports]
+        )
+        for item in items:
+            row = (result_id, name, item, time.time())
+            ledger.run("INSERT INTO outbox VALUES (?, ?, ?, 'pending', 0, '', ?)", *row)
 
 
 def queue_again(
-    ledger: Ledger, case: CaseRecord, known: list[str], only: str | None, only_undelivered: bool
+    ledger: Ledger, config: NodeConfig, case: CaseRecord, only: str | None, only_undelivered: bool
 ) -> None:
+    known = names(config)
     for result in case.results:
         unsent = {each.destination for each in result.deliveries if each.state != "sent"}
-        for name in unsent.difference(known):
+        for name in () if only else unsent.difference(known):
             ledger.run("DELETE FROM outbox WHERE result_id = ? AND destination = ?", result.id, name)
             # What a destination that is gone was owed goes to any that has taken its place.
             unsent |= set(known) - {each.destination for each in result.deliveries}
         everywhere = result.is_current and not only_undelivered
-        queue(
-            ledger,
-            [name for name in known if only in (None, name) and (everywhere or name in unsent)],
-            result.id,
-        )
+        due = [name for name in known if only in (None, name) and (everywhere or name in unsent)]
+        queue(ledger, config, due, result.id)
 
 
 def reopen(ledger: Ledger, config: NodeConfig) -> None:
-    """At a start, everything undelivered gets another attempt."""
+    """At a start, everything undelivered that is still wanted gets another attempt."""
+    unsent = "state IN ('pending', 'failed')"
+    gone = "This destination is no longer in the configuration."
     with ledger.transaction():
-        for (name,) in ledger.rows(
-            "SELECT DISTINCT destination FROM outbox WHERE state IN ('pending', 'failed')"
-        ):
-            change = "state = 'pending'"
+        ledger.run(f"UPDATE outbox SET state = 'pending' WHERE {unsent}")
+        for name, item in ledger.rows(f"SELECT DISTINCT destination, item FROM outbox WHERE {unsent}"):
+            these = f"{unsent} AND destination = ? AND item = ?"
             if name not in names(config):
-                change = "state = 'failed', error = 'This destination is no longer in the configuration.'"
-            ledger.run(
-                f"UPDATE outbox SET {change} WHERE state IN ('pending', 'failed') AND destination = ?", name
-            )
+                ledger.run(f"UPDATE outbox SET state = 'failed', error = ? WHERE {these}", gone, name, item)
+            elif name != OUTPUT_FOLDER and item.removesuffix(".dcm") not in config.destinations[name].reports:
+                ledger.run(f"DELETE FROM outbox WHERE {these}", name, item)
 
 
 class Courier(Loop):

@@ -36,7 +36,8 @@ class ResultRecord:
     is_current: bool
     sr_uid: str
     pdf_uid: str
-    models: dict[str, dict[str, Any]]  # by ID: title, status, ntcp, ntcp_range, missing, reason
+    models: dict[str, dict[str, Any]]  # by ID: the status and the risk, as result.json has them
+    warnings: list[str]
     roi_names: list[str]
     deliveries: list[Delivery]
 
@@ -92,6 +93,7 @@ def _result_record(ledger: Ledger, row: sqlite3.Row, is_current: bool) -> Result
         row["sr_uid"],
         row["pdf_uid"],
         json.loads(row["models"]),
+        json.loads(row["warnings"]),
         json.loads(row["roi_names"]),
         [Delivery(*delivery) for delivery in deliveries],
     )

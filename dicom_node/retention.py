@@ -25,6 +25,7 @@ def purge(ledger: Ledger, store: Store, before: float) -> None:
             f"AND ({gone} OR patient_id IS NULL AND case_id NOT IN (SELECT id FROM cases))",
             before,
         )
+    ledger.value("PRAGMA wal_checkpoint(TRUNCATE)")  # the journal still holds the deleted rows
     # This also takes what a crash left unnamed.
     old_files = list(store.names(written_before=before))
     kept = {file for (file,) in ledger.rows("SELECT file FROM objects UNION ALL SELECT file FROM results")}

@@ -9,7 +9,7 @@ from pynetdicom.dimse_primitives import C_STORE
 from pynetdicom.events import Event
 from pynetdicom.pdu_primitives import A_ASSOCIATE
 
-from bridge.dicom.header import RT_CLASSES
+from bridge.dicom.header import ROLE_NAMES, RT_CLASSES
 from bridge.errors import InputError
 from dicom_node import contexts
 from dicom_node.config import ScpConfig
@@ -53,8 +53,9 @@ class Scp:
         self._server.close(grace_s=5)
 
     def _on_request(self, event: Event) -> None:
-        """No storage context exists until this admits the sender."""
+        """No context exists until this admits the sender."""
         association = event.assoc
+        association.acceptor.supported_contexts = []  # pynetdicom carries on after a fault in here
         request = cast(A_ASSOCIATE, association.requestor.primitive)
         calling, address = request.calling_ae_title, association.requestor.address
         if not self._config.admits(calling, address):
@@ -79,13 +80,15 @@ class Scp:
         association.kill()
 
     def _on_store(self, event: Event) -> int | Dataset:
-        if event.request.AffectedSOPClassUID not in RT_CLASSES:
+        request, sender = cast(C_STORE, event.request), event.assoc.requestor
+        if not (role := RT_CLASSES.get(request.AffectedSOPClassUID or "")):
             return SUCCESS
-        sender = event.assoc.requestor
-        origin = f"{cast(C_STORE, event.request).AffectedSOPInstanceUID} from {sender.ae_title}"
         try:
             self._intake.receive(
-                event.encoded_dataset(), origin, f"{sender.ae_title} at {sender.address}", must_be_rt=True
+                event.encoded_dataset(),
+                origin=f"{ROLE_NAMES[role]} {request.AffectedSOPInstanceUID} from {sender.ae_title}",
+                author=f"{sender.ae_title} at {sender.address}",
+                declared_as=f"{ROLE_NAMES[role]} from {sender.ae_title}",
             )
         except InputError as error:
             return _failure(CANNOT_UNDERSTAND, error.message)

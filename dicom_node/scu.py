@@ -23,6 +23,7 @@ class Peer:
 
     def __init__(self, destination: Destination, own_title: str, timeout_s: float) -> None:
         self._to = destination
+        self._classes = [each for kind, each in REPORT_CLASSES.items() if kind in destination.reports]
         self._tls = (client_context(destination.tls), destination.host) if destination.tls else None
         self._ae = ae = application(own_title)
         ae.connection_timeout = ae.acse_timeout = ae.dimse_timeout = ae.network_timeout = timeout_s
@@ -58,10 +59,14 @@ class Peer:
 
     @contextmanager
     def connect(self) -> Iterator[Send]:
-        with self._associate(REPORT_CLASSES) as association:
-            yield lambda item, files: self._store(association, files[item])
+        with self._associate(self._classes) as association:
+            yield lambda item, files: self._store(association, files.get(item))
 
-    def _store(self, association: Association, data: bytes) -> None:
+    def _store(self, association: Association, data: bytes | None) -> None:
+        if data is None:
+            raise Refused(
+                "The export names no study to put a DICOM report in. Use report.pdf.", for_good=True
+            )
         dataset = dcmread(io.BytesIO(data))
         if dataset.SOPClassUID not in _accepted(association):
             raise Refused(self._does_not_take(dataset.SOPClassUID), for_good=True)
@@ -77,16 +82,19 @@ class Peer:
             raise Refused(f"{self._name} answered {status:04X} ({meaning}). See its log.", for_good=False)
 
     def _does_not_take(self, sop_class: UID) -> str:
-        return f"{self._name} does not accept {sop_class.name}. Enable that class there, then resend."
+        return (
+            f"{self._name} does not accept {sop_class.name}. Enable that class there and resend, "
+            "or leave it out of this destination's `reports`."
+        )
 
     def check(self) -> list[str]:
         """Echo it, and say which reports it would not take."""
-        with self._associate([VERIFICATION, *REPORT_CLASSES]) as association:
+        with self._associate([VERIFICATION, *self._classes]) as association:
             accepted = _accepted(association)
             if VERIFICATION in accepted and association.send_c_echo().get("Status") != 0:
                 raise Unreachable(f"{self._name} does not answer an echo.")
             return [
-                self._does_not_take(sop_class) for sop_class in REPORT_CLASSES if sop_class not in accepted
+                self._does_not_take(sop_class) for sop_class in self._classes if sop_class not in accepted
             ]
 
 

@@ -23,7 +23,7 @@ from dicom_node.records import (
     audit_entry,
     case_record,
 )
-from dicom_node.store import Store, make_private
+from dicom_node.store import Store, make_private, require_unshared
 
 if TYPE_CHECKING:
     from bridge.case import Case
@@ -52,6 +52,8 @@ class Service:
     def __init__(self, config: NodeConfig) -> None:
         self.config = config
         self.settings = config.read_settings()
+        if not (config.data_dir / LEDGER_FILE).exists():
+            require_unshared(config.data_dir)
         make_private(config.data_dir)
         self.ledger = Ledger(config.data_dir / LEDGER_FILE)
         self.store = Store(config.data_dir / "store")
@@ -188,7 +190,7 @@ class Service:
             case = self.case(case_id)
             if not (case.result or only_undelivered or case.undelivered):
                 raise InputError(f"Case {case_id} is {case.state}, and has no current report to send.")
-            outbox.queue_again(self.ledger, case, known, destination, only_undelivered)
+            outbox.queue_again(self.ledger, self.config, case, destination, only_undelivered)
             self.ledger.audit("resend_asked", author, case_id, case.patient_id, destination=destination)
 
     def retry(self, case_id: int, author: str) -> None:
@@ -225,6 +227,11 @@ class Service:
         ):
             deliveries.setdefault(name, {})[state] = count
         problems = [f"There is trouble with {part}; see ntcp-bridge status." for part in self.troubles()]
+        problems += [
+            f"Deliveries to {name} have failed; see ntcp-bridge status."
+            for name, counts in deliveries.items()
+            if counts.get("failed")
+        ]
         if not (room_bytes := self.store.room_bytes()):
             problems.append("The data folder's disk is full, so objects are refused.")
         oldest = self.ledger.value("SELECT min(updated_at) FROM cases WHERE state = 'queued'")

@@ -55,7 +55,7 @@ class Archive:
     def __init__(
         self,
         port: int = 0,
-        classes: Sequence[str] = REPORT_CLASSES,
+        classes: Sequence[str] = tuple(REPORT_CLASSES.values()),
         syntaxes: Sequence[str] = PLAIN_SYNTAXES,
         tls: ssl.SSLContext | None = None,
     ) -> None:

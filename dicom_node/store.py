@@ -11,7 +11,15 @@ import zipfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from bridge.errors import InputError
+
 _RESERVE_BYTES = 200_000_000
+
+
+def require_unshared(folder: Path) -> None:
+    """Making it private must shut nobody out of files that are not the node's."""
+    if {path.name for path in folder.glob("*")} - {"lost+found"} and folder.stat().st_mode & 0o077:
+        raise InputError("This folder holds other files. Set data_dir to a new or empty folder.", folder)
 
 
 def make_private(folder: Path) -> None:

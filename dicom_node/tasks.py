@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from bridge.errors import InputError
+from bridge.report.stamp import Predecessor, Stamp
 from bridge.settings import Settings
 from dicom_node.clinical import Known
 from dicom_node.inputs import CaseInputs
@@ -29,14 +30,15 @@ class Job:
     inputs: CaseInputs
     known: Known
     organs: Mapping[str, str]
-    predecessor: Mapping[str, str] | None  # the fields of a Predecessor
+    predecessor: Predecessor | None
 
 
 @dataclass(frozen=True)
 class Outcome:
     packed_files: bytes
-    uids: dict[str, str]
+    stamp: Stamp
     models: dict[str, dict[str, Any]]
+    warnings: tuple[str, ...]
     roi_names: list[str]
 
 
@@ -64,26 +66,14 @@ def report(job: Job, store: Store) -> Outcome:
         raise TaskFailed(str(error)) from error
 
 
-def _report(
-    case: Case, known: Known, organs: Mapping[str, str], predecessor: Mapping[str, str] | None
-) -> Outcome:
+def _report(case: Case, known: Known, organs: Mapping[str, str], predecessor: Predecessor | None) -> Outcome:
     from bridge.evaluation import evaluate
-    from bridge.report.bundle import Predecessor, build_reports
+    from bridge.report.bundle import build_reports
 
     for warning in known.warnings:
         case = case.with_warning(warning)
     result = evaluate(case, known.covariates, organs=organs, settings=_settings)
-    reports = build_reports(result, predecessor=Predecessor(**predecessor) if predecessor else None)
-    itself = reports.as_predecessor("")
+    reports = build_reports(result, predecessor=predecessor)
     models = {key: model.to_dict() for key, model in result.models.items()}
-    return Outcome(
-        pack(reports.files),
-        {
-            "study_uid": itself.study_uid,
-            "series_uid": itself.series_uid,
-            "sr_uid": reports.sr_uid,
-            "pdf_uid": reports.pdf_uid,
-        },
-        {key: {name: model[name] for name in _SHOWN} for key, model in models.items()},
-        list(case.structure_names),
-    )
+    shown = {key: {name: model[name] for name in _SHOWN} for key, model in models.items()}
+    return Outcome(pack(reports.files), reports.stamp, shown, result.warnings, list(case.structure_names))

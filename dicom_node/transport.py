@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any, cast
 
 from pynetdicom import AE, _config, evt
@@ -25,6 +26,8 @@ from dicom_node.logs import log
 
 MAX_CONNECTIONS = 64
 _config.LOG_HANDLER_LEVEL = "none"  # it formats every PDU, whether or not that is logged
+# A request names the same few UIDs hundreds of times, and each is checked at every step.
+_config.VALIDATORS["UI"] = lru_cache(1024)(_config.VALIDATORS["UI"])
 
 
 class PromptSocket(AssociationSocket):

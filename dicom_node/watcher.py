@@ -1,12 +1,15 @@
 """A watched folder. Scans are the truth, since shares raise no events; events only make it prompt."""
 
+import errno
 import hashlib
 import os
 import sqlite3
 import stat
+import sys
 import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from queue import SimpleQueue
 
@@ -26,6 +29,14 @@ from dicom_node.tree import Tree, signature
 
 _EVENTS = [events.FileCreatedEvent, events.FileModifiedEvent, events.FileMovedEvent]
 _BATCH = 500  # files to a commit of the list of those seen
+_UNFILLED_WAIT_S = 120  # some file systems store real zeros as a hole too, so the wait must end
+
+
+@dataclass
+class _Unread:
+    signature: str
+    noticed_at: float
+    due_at: float  # when to read it, if its signature holds
 
 
 class _Pace:
@@ -73,7 +84,7 @@ class Watcher(Loop, events.FileSystemEventHandler):
         # Only the thorough scan finds a file that was overwritten in place, on a share.
         self._quick, self._thorough = _Pace(config.scan_interval_s), _Pace(config.scan_interval_s)
         self._hints: SimpleQueue[str] = SimpleQueue()
-        self._unread: dict[str, tuple[str, float]] = {}  # its signature, and when to read it if that holds
+        self._unread: dict[str, _Unread] = {}
         self._observer: BaseObserver | None = None
         self._observed: tuple[int, int] | None = None
         # Refused files are read again at each start, so those that are gone drop out here.
@@ -94,11 +105,12 @@ class Watcher(Loop, events.FileSystemEventHandler):
             self._scan()
         for path in {self._hints.get() for _ in range(self._hints.qsize())}:
             self._notice(path, _signature_now(path))
-        due = [path for path, (_, at) in self._unread.items() if at <= time.monotonic()]
+        due = [path for path, unread in self._unread.items() if unread.due_at <= time.monotonic()]
         for start in range(0, len(due), _BATCH):
             if not self.stopping.is_set():
                 self._read_all(due[start : start + _BATCH])
-        return max(0, min([self._quick.due_at, *(at for _, at in self._unread.values())]) - time.monotonic())
+        next_at = min([self._quick.due_at, *(unread.due_at for unread in self._unread.values())])
+        return max(0, next_at - time.monotonic())
 
     def _scan(self) -> None:
         self._observe()
@@ -122,10 +134,10 @@ class Watcher(Loop, events.FileSystemEventHandler):
         if now is None:
             self._unread.pop(path, None)
             self._intake.withdraw_refusal(_text(path))
-        elif now != self._unread.get(path, ("",))[0] and now != self._ledger.value(
-            "SELECT signature FROM watched_files WHERE path_hash = ?", _key(path)
-        ):
-            self._unread[path] = now, time.monotonic() + self._config.settle_s
+        elif now == self._ledger.value("SELECT signature FROM watched_files WHERE path_hash = ?", _key(path)):
+            self._unread.pop(path, None)
+        elif path not in self._unread or now != self._unread[path].signature:
+            self._unread[path] = _Unread(now, time.monotonic(), time.monotonic() + self._config.settle_s)
 
     def _read_all(self, paths: list[str]) -> None:
         taken = [(_key(path), expected) for path in paths if (expected := self._read(path))]
@@ -136,42 +148,30 @@ class Watcher(Loop, events.FileSystemEventHandler):
 
     def _read(self, path: str) -> str | None:
         """The file's signature, if there is no more to do about it."""
-        expected, origin = self._unread[path][0], _text(path)
-        self._unread[path] = (
-            expected,
-            time.monotonic() + self._config.scan_interval_s,
-        )  # if this attempt fails
+        unread, origin = self._unread[path], _text(path)
+        unread.due_at = time.monotonic() + self._config.scan_interval_s  # if this attempt fails
         try:
-            with Path(path).open("rb") as file:
-                data = file.read(HEAD_BYTES)
-                if may_be_rt(data):
-                    check_size(os.fstat(file.fileno()).st_size, origin)
-                    data += file.read()
+            data = _content(
+                path, origin, wait_for_filling=time.monotonic() < unread.noticed_at + _UNFILLED_WAIT_S
+            )
         except InputError as error:
+            data = None
             self._intake.refuse(error, self.name)
-            del self._unread[path]
-            return None
-        except OSError as error:
-            if _signature_now(path) is None:
-                self._notice(path, None)
-            else:
-                refusal = InputError(f"Cannot be read yet: {error.strerror}. The node keeps trying.", origin)
-                self._intake.refuse(refusal, self.name)
-            return None
-        if (now := _signature_now(path)) != expected:
-            del self._unread[path]
+        if (now := _signature_now(path)) != unread.signature:
             self._notice(path, now)
+            return None
+        if data is None:
             return None
         try:
             self._intake.receive(data, origin, self.name)
         except InputError:
             del self._unread[path]
             return None
-        except Exception as error:  # a full disk, above all
+        except (OSError, sqlite3.Error) as error:  # a full disk, above all
             log("not_stored", warning=True, part=self.name, error=fault(error))
             return None
         del self._unread[path]
-        return expected
+        return unread.signature
 
     def _observe(self) -> None:
         """A folder that vanished and returned is another folder, and needs a new observer."""
@@ -198,6 +198,31 @@ class Watcher(Loop, events.FileSystemEventHandler):
         if self._observer:
             self._observer.stop()
             self._observer = None
+
+
+def _content(path: str, origin: str, wait_for_filling: bool) -> bytes | None:
+    """Only the start of what is no RT object; None for one that is still being filled."""
+    try:
+        with Path(path).open("rb", buffering=0) as file:
+            if not may_be_rt(head := file.read(HEAD_BYTES)):
+                return head
+            check_size(size := os.fstat(file.fileno()).st_size, origin)
+            if wait_for_filling and _ends_unwritten(file.fileno(), size):
+                return None
+            file.seek(0)
+            return file.readall()
+    except OSError as error:
+        raise InputError(f"Cannot be read yet: {error.strerror}. The node keeps trying.", origin) from error
+
+
+def _ends_unwritten(descriptor: int, size: int) -> bool:
+    """A copier may set the length first. The rest then reads as zeros, which would pass for dose."""
+    if sys.platform != "win32":  # where the system's own copy locks the file instead
+        try:
+            os.lseek(descriptor, size - 1, os.SEEK_DATA)
+        except OSError as error:
+            return error.errno == errno.ENXIO
+    return False
 
 
 def _signature_now(path: str) -> str | None:

@@ -11,7 +11,7 @@ from typing import Any
 
 import psutil
 
-from dicom_node.logs import fault, silence_dicom_libraries
+from dicom_node.logs import our_fault, silence_dicom_libraries
 
 _CHECK_EVERY_S = 0.05
 
@@ -46,7 +46,7 @@ def _serve(pipe: Any) -> None:
             except MemoryError:
                 answer = False, "The evaluation ran out of memory."
             except Exception as error:
-                answer = False, f"A fault in ntcp-bridge; please report it: {fault(error)}."
+                answer = False, our_fault(error)
             pipe.send(answer)
 
 

@@ -25,6 +25,7 @@ config_option = click.option(
 def existing_service(config_file: Path | None) -> Iterator[Service]:
     """The ledger of a node that has run, whether or not it runs now."""
     from dicom_node.config import NodeConfig
+    from dicom_node.ledger import explained
     from dicom_node.service import LEDGER_FILE, Service
 
     config = NodeConfig.read(config_file)
@@ -32,7 +33,7 @@ def existing_service(config_file: Path | None) -> Iterator[Service]:
         raise InputError(
             "No node has run on this folder. Name the node's file with --config.", config.data_dir
         )
-    with closing(Service(config)) as service:
+    with explained(config.data_dir), closing(Service(config)) as service:
         yield service
 
 

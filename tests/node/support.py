@@ -1,14 +1,16 @@
 """Nodes for tests, on free ports of this machine."""
 
 import json
-import socket
 import time
+from copy import deepcopy
 
+from benchmarks.node_process import free_port as free_port  # re-exported
+from bridge.synthetic import encode
 from dicom_node.config import NodeConfig
 from dicom_node.node import Node
 from dicom_node.stand_ins import push as push  # re-exported
 
-DEADLINE_S = 120
+DEADLINE_S = 40
 
 
 def configured(folder, **tables):
@@ -30,11 +32,6 @@ def until(condition):
         assert time.monotonic() < deadline, "the condition never held"
         time.sleep(0.01)
     return value
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 def settled(service, patient_id=None):
@@ -73,3 +70,28 @@ def mean_gy(service, result):
 
 def to(archive, **more):
     return {"ae_title": "ARCHIVE", "port": getattr(archive, "port", archive), **more}
+
+
+def delivered(service, case):
+    """The case again, once nothing of it is pending."""
+    until(lambda: all(each.state != "pending" for each in service.case(case.id).undelivered))
+    return service.case(case.id)
+
+
+def stored_uids(archive, patient_id):
+    datasets = (each.dataset for each in list(archive.received))
+    return [dataset.SOPInstanceUID for dataset in datasets if dataset.PatientID == patient_id]
+
+
+def receive(intake, *datasets):
+    for dataset in datasets:
+        intake.receive(encode(dataset), f"{dataset.SOPInstanceUID} from TEST", "test")
+
+
+def redosed(export, factor, **changes):
+    """The export's dose times a factor, with these attributes changed. It keeps its UID unless given one."""
+    dose = deepcopy(export.doses[0])
+    dose.DoseGridScaling = f"{float(dose.DoseGridScaling) * factor:.8g}"
+    for keyword, value in changes.items():
+        setattr(dose, keyword, value)
+    return dose
