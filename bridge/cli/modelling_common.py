@@ -8,12 +8,11 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
-from bridge.cli.common import EXISTING_FILE, FOLDER, json_option, stacked
-from bridge.cli.terminal import say
+from bridge.cli.common import EXISTING_FILE, FOLDER, finish, json_option, stacked
 from bridge.errors import json_document
 from bridge.ntcp.organs import ORGANS
 
@@ -160,10 +159,7 @@ def save_models(out: Path, fits: Sequence[Trained]) -> None:
         fit.summary["model_file"] = save(fit.model, out, fit.summary["model_id"])
 
 
-def publish(
-    out: Path, title: str, summary: Mapping[str, Any], blocks: Sequence[Block], as_json: bool
-) -> None:
-    from bridge.cli.show_blocks import show
+def publish(out: Path, title: str, summary: Mapping[str, Any], blocks: Sequence[Block]) -> None:
     from bridge.modelling.saving import marked
     from bridge.report.typeset import typeset
 
@@ -172,6 +168,11 @@ def publish(
     (out / "report.pdf").write_bytes(
         typeset(marked(title, summary["synthetic"]), blocks, subject=summary["table"])
     )
+
+
+def conclude(out: Path, summary: Mapping[str, Any], blocks: Sequence[Block], as_json: bool) -> NoReturn:
+    from bridge.cli.show_blocks import show
+
     if not as_json:
-        show(blocks)
-        say(f"Written to {out}")
+        show([*blocks, f"Written to {out}"])
+    finish(summary)

@@ -6,7 +6,6 @@ from typing import Any
 import click
 
 from bridge.cli import modelling_common as shared
-from bridge.cli.common import finish
 
 
 @click.group()
@@ -60,10 +59,9 @@ def dean(
     with shared.running(out / shared.JOURNAL, workers, scheduler) as runner:
         study = dean_study(design, others, fitters, sets, Protocol(**protocol), runner, endpoint)
         shared.save_models(out, [*study.fits, *filter(None, [study.validated])])
-        shared.publish(
-            out, "Dose-volume and spatial models, after Dean 2018", study.summary, dean_report(study), as_json
-        )
-    finish(study.summary)
+        blocks = dean_report(study)
+        shared.publish(out, "Dose-volume and spatial models, after Dean 2018", study.summary, blocks)
+    shared.conclude(out, study.summary, blocks, as_json)
 
 
 @command.command()
@@ -108,7 +106,6 @@ def smith(
             cohort, ratio, Gland(gland, pair), Protocol(**protocol), runner, cutoffs or CUTOFFS, lkb_n
         )
         shared.save_models(out, study.fits)
-        shared.publish(
-            out, "Saliva flow models, after Smith 2023", study.summary, smith_report(study.summary), as_json
-        )
-    finish(study.summary)
+        blocks = smith_report(study.summary)
+        shared.publish(out, "Saliva flow models, after Smith 2023", study.summary, blocks)
+    shared.conclude(out, study.summary, blocks, as_json)

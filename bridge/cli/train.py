@@ -6,7 +6,6 @@ from typing import Any
 import click
 
 from bridge.cli import modelling_common as shared
-from bridge.cli.common import finish
 
 _DVH_LEARNERS = ("lkb", "spline", "network")
 
@@ -88,5 +87,6 @@ def command(
             endpoint=endpoint,
         )
         shared.save_models(out, [fit])
-        shared.publish(out, "Model training", fit.summary, training_report(fit.summary), as_json)
-    finish(fit.summary)
+        blocks = training_report(fit.summary)
+        shared.publish(out, "Model training", fit.summary, blocks)
+    shared.conclude(out, fit.summary, blocks, as_json)

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from bridge.cli import modelling_common as shared
-from bridge.cli.common import finish, read_settings, settings_option
+from bridge.cli.common import read_settings, settings_option
 
 
 @click.command()
@@ -46,5 +46,6 @@ def command(
     shared.save_models(out, [validated])
     shared.refuse_overwriting(out / "predictions.csv", table)
     write_table(out / "predictions.csv", validated.predictions())
-    shared.publish(out, "Model validation", validated.summary, validation_report(validated), as_json)
-    finish(validated.summary)
+    blocks = validation_report(validated)
+    shared.publish(out, "Model validation", validated.summary, blocks)
+    shared.conclude(out, validated.summary, blocks, as_json)
