@@ -34,6 +34,6 @@ def fill(service: Service, count: int) -> None:
             copy = {"case_id": ledger.insert("cases", **case | own | shown)}
             copied_result = ledger.insert("results", **result | copy)
             for each in deliveries:
-                ledger.insert("outbox", **each | {"result_id": copied_result, "state": "sent"})
+                ledger.insert("outbox", **each | copy | {"result_id": copied_result, "state": "sent"})
             for each in trail:
                 ledger.insert("audit", **each | own | copy)

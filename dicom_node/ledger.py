@@ -41,8 +41,9 @@ CREATE INDEX results_by_case ON results (case_id);
 CREATE TABLE outbox (
     result_id INTEGER NOT NULL REFERENCES results ON DELETE CASCADE, destination TEXT NOT NULL,
     item TEXT NOT NULL, state TEXT NOT NULL, attempts INTEGER NOT NULL, error TEXT NOT NULL,
-    queued_at REAL NOT NULL, PRIMARY KEY (result_id, destination, item)) WITHOUT ROWID;
-CREATE INDEX outbox_by_state ON outbox (state, destination, attempts);
+    queued_at REAL NOT NULL, case_id INTEGER NOT NULL,
+    PRIMARY KEY (result_id, destination, item)) WITHOUT ROWID;
+CREATE INDEX outbox_by_state ON outbox (state, destination, attempts, case_id);
 CREATE TABLE covariates (
     patient_id TEXT NOT NULL, key TEXT NOT NULL, value TEXT NOT NULL, author TEXT NOT NULL,
     entered_at REAL NOT NULL, PRIMARY KEY (patient_id, key)) WITHOUT ROWID;

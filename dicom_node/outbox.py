@@ -12,7 +12,7 @@ from dicom_node.loop import Loop
 from dicom_node.records import CaseRecord, local_time
 from dicom_node.store import Store
 
-_WITH_CASES = "outbox JOIN results ON results.id = result_id JOIN cases ON cases.id = case_id"
+_WITH_CASES = "outbox JOIN results ON results.id = result_id JOIN cases ON cases.id = outbox.case_id"
 Send = Callable[[str, dict[str, bytes]], None]  # an item, and its result's files
 
 
@@ -44,8 +44,8 @@ def queue(ledger: Ledger, config: NodeConfig, destinations: list[str], result_id
             else [f"{kind}.dcm" for kind in config.destinations[name].reports]
         )
         for item in items:
-            row = (result_id, name, item, time.time())
-            ledger.run("INSERT INTO outbox VALUES (?, ?, ?, 'pending', 0, '', ?)", *row)
+            row = (result_id, name, item, time.time(), case_id)
+            ledger.run("INSERT INTO outbox VALUES (?, ?, ?, 'pending', 0, '', ?, ?)", *row)
 
 
 def queue_again(
@@ -120,7 +120,7 @@ class Courier(Loop):
     def _pending(self) -> Iterator[sqlite3.Row]:
         """Oldest first, so that a report arrives after the one that it replaces."""
         for row in self._ledger.rows(
-            f"SELECT result_id, item, file, case_id, patient_id FROM {_WITH_CASES} "
+            f"SELECT result_id, item, file, outbox.case_id, patient_id FROM {_WITH_CASES} "
             "WHERE outbox.state = 'pending' AND destination = ? "
             "ORDER BY result_id, item DESC",
             self.name,
@@ -157,7 +157,7 @@ class Courier(Loop):
                 *values,
             )
             for row in self._ledger.rows(
-                f"SELECT case_id, patient_id, result_id, item FROM {_WITH_CASES} WHERE {ended}",
+                f"SELECT outbox.case_id, patient_id, result_id, item FROM {_WITH_CASES} WHERE {ended}",
                 *ended_values,
             ):
                 self._audit("not_sent", *row, error=message)

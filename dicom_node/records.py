@@ -12,10 +12,7 @@ from dicom_node.ledger import Ledger
 State = Literal["waiting", "queued", "done", "failed", "superseded"]
 STATES: tuple[State, ...] = get_args(State)
 UNDELIVERED = "undelivered"
-UNDELIVERED_CASES = (
-    "SELECT case_id FROM outbox JOIN results ON results.id = result_id "
-    "WHERE outbox.state IN ('pending', 'failed')"
-)
+UNDELIVERED_CASES = "SELECT case_id FROM outbox WHERE state IN ('pending', 'failed')"
 
 
 @dataclass(frozen=True)
