@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import filecmp
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -14,12 +13,14 @@ from bridge.case import Case
 from bridge.dicom.assembly import build_case
 from bridge.dicom.elements import DicomFile, check_size, is_dicom
 from bridge.dicom.header import HEAD_BYTES, ROLE_NAMES, Header, Role, header_of, may_be_rt
+from bridge.dicom.identity import same_content
 from bridge.dicom.linking import Assembly, link, paired, summed
 from bridge.errors import InputError, Problem
 
 PathLike = str | os.PathLike[str]
 # Files stay in memory from their first reading up to this much, and are read again past it.
-_KEPT_BYTES = 1 << 27
+_KEPT_BYTES = 1 << 26
+_CHANGED = "The file changed while it was being read. Run the command again."
 
 
 class Cases(list[Case]):
@@ -35,7 +36,8 @@ class PendingCase:
     patient_id: str
     plan_label: str
     sources: tuple[Path, ...]
-    _content: Assembly | Case
+    # A case from a DVH file is kept whole or, to save memory, as its place in that file.
+    _content: Assembly | Case | int
     _fractions: int | None = None
     _kept: dict[Header, DicomFile] = field(default_factory=dict, repr=False)
 
@@ -45,6 +47,13 @@ class PendingCase:
     def load(self) -> Case:
         if isinstance(self._content, Case):
             return self._content
+        if isinstance(self._content, int):
+            from bridge.dvh_files import read_dvh_file
+
+            for case in read_dvh_file(self.sources[0], self._fractions)[self._content :][:1]:
+                if (case.patient.id, case.plan_label) == (self.patient_id, self.plan_label):
+                    return case
+            raise InputError(_CHANGED, self.sources[0])
         return build_case(self._content, self._read, self._fractions)
 
     def _read(self, header: Header) -> DicomFile:
@@ -52,7 +61,7 @@ class PendingCase:
             return self._kept[header]
         file = _open(Path(header.source))
         if header_of(file) != header:
-            raise file.error("The file changed while it was being read. Run the command again.")
+            raise file.error(_CHANGED)
         return file
 
 
@@ -118,16 +127,25 @@ class _Search:
     def _add_dicom(self, file: DicomFile) -> None:
         if header := header_of(file):
             self.headers.append(header)
-            self._kept_bytes += len(file.framing.data)
-            if self._kept_bytes <= _KEPT_BYTES:
+            if self._has_room_for(len(file.framing.data)):
                 self.kept[header] = file
+
+    def _has_room_for(self, size_bytes: int) -> bool:
+        self._kept_bytes += size_bytes
+        return self._kept_bytes <= _KEPT_BYTES
 
     def _add_dvhs(self, path: Path, head: bytes, named: bool) -> None:
         from bridge.dvh_files import is_dvh_file, read_dvh_file
 
+        if not (named or is_dvh_file(path, head)):
+            return
         try:
-            for case in read_dvh_file(path, self.fractions) if named or is_dvh_file(path, head) else ():
-                self.pending.append(PendingCase(case.patient.id, case.plan_label, (path,), case))
+            is_kept = self._has_room_for(path.stat().st_size)
+            for place, case in enumerate(read_dvh_file(path, self.fractions)):
+                content = case if is_kept else place
+                self.pending.append(
+                    PendingCase(case.patient.id, case.plan_label, (path,), content, self.fractions)
+                )
         except InputError as error:
             self.problems.append(error.problem)
 
@@ -179,14 +197,7 @@ class _Search:
 
 
 def _same_content(first: Header, second: Header) -> bool:
-    if filecmp.cmp(first.source, second.source, shallow=False):
-        return True
-    # A copy that came through an archive has other file meta information.
-    one, other = _open(Path(first.source)), _open(Path(second.source))
-    return one.spans.keys() == other.spans.keys() and all(
-        one.framing.data[slice(*span)] == other.framing.data[slice(*other.spans[tag])]
-        for tag, span in one.spans.items()
-    )
+    return same_content(Path(first.source).read_bytes(), Path(second.source).read_bytes())
 
 
 def discover(

@@ -8,9 +8,9 @@ from contextlib import suppress
 from dataclasses import replace
 
 from bridge.dicom.header import Header, read_header
+from bridge.dicom.identity import same_content
 from bridge.errors import InputError
 from dicom_node.cases import NEWEST_VERSION, reconcile
-from dicom_node.identity import same_content
 from dicom_node.ledger import Ledger
 from dicom_node.logs import our_fault
 from dicom_node.store import Store

@@ -141,19 +141,33 @@ def _slabs(planes_mm: Floats) -> tuple[Floats, Floats]:
 
 
 def _repeats(loops: Loops, plane: Indices) -> list[int]:
-    """Loops that another on their plane already draws, from any vertex and in either direction."""
-    keys = np.vstack([plane, loops.boxes_mm.round(3)]).T.tolist()
-    alike: dict[tuple[float, ...], list[int]] = {}
-    for loop, key in enumerate(keys):
-        alike.setdefault(tuple(key), []).append(loop)
-    repeats = []
-    for group in (group for group in alike.values() if len(group) > 1):
-        first_with: dict[bytes, int] = {}
-        for loop in group:
-            corners = np.unique(loops.vertices(loop).round(3) + 0.0, axis=0).tobytes()
-            if first_with.setdefault(corners, loop) != loop:
-                repeats.append(loop)
-    return repeats
+    """Loops that another on their plane already draws, from any vertex, either way round, however rounded."""
+    # In the order of any mix of plane and box, a loop's copies lie close to it.
+    weights = np.array([1.0, 0.7, 0.5, 0.3])
+    keys = weights @ loops.boxes_mm + plane * 1e5
+    order = keys.argsort(kind="stable")
+    ends = keys[order].searchsorted(keys[order] + weights.sum() * SAME_PLANE_MM, "right")
+    repeats: set[int] = set()
+    for place in np.flatnonzero(ends > np.arange(len(ends)) + 1).tolist():
+        if (loop := int(order[place])) not in repeats:
+            near = order[place + 1 : ends[place]]
+            boxed_alike = (
+                np.abs(loops.boxes_mm[:, near].T - loops.boxes_mm[:, loop]).max(axis=1) <= SAME_PLANE_MM
+            )
+            shape = _shape(loops.vertices(loop))
+            for other in near[boxed_alike].tolist():
+                if np.abs(_shape(loops.vertices(other)) - shape).max() <= SAME_PLANE_MM:
+                    repeats.add(other)
+    return sorted(repeats)
+
+
+def _shape(vertices_mm: Floats) -> Floats:
+    """A loop's centroid and the root of its area, which with its box tell it from any other."""
+    x, y = (vertices_mm - vertices_mm[0]).T
+    doubled_mm2 = x[:-1] * y[1:] - x[1:] * y[:-1]
+    moments = np.array([x[:-1] + x[1:], y[:-1] + y[1:]]) @ doubled_mm2 / 3
+    centroid_mm = vertices_mm[0] + moments / (doubled_mm2.sum() or np.inf)
+    return np.append(centroid_mm, np.sqrt(abs(doubled_mm2.sum()) / 2) / 2)
 
 
 def _is_even(planes_mm: Floats) -> bool:

@@ -81,10 +81,11 @@ class Boxes:
     row_z_mm: Floats
 
 
-def boxes(patch: Patch, solid: Solid, tiles: Strips, size_mm: float) -> Iterator[Boxes]:
+def boxes(patch: Patch, solid: Solid, tiles: Strips, size_mm: float, fold_x_mm: float) -> Iterator[Boxes]:
+    """No box straddles `fold_x_mm`, about which the moments mirror left and right."""
     (left_mm, _, bottom_mm), (right_mm, _, top_mm) = solid.box_mm
     z_cuts = subdivided(patch.z_mm, size_mm, bottom_mm, top_mm)
-    x_cuts = subdivided(patch.x_mm, size_mm, left_mm, right_mm)
+    x_cuts = np.sort(np.append(subdivided(patch.x_mm, size_mm, left_mm, right_mm), fold_x_mm))
     node_of_cut = locate(patch.x_mm, (x_cuts[:-1] + x_cuts[1:]) / 2)[0]
     per_x, per_y, per_z = (1 / np.diff(axis) for axis in (patch.x_mm, patch.y_mm, patch.z_mm))
 

@@ -30,6 +30,7 @@ _TALLEST_STRIP_MM = 2.5
 
 class SolidDose(StructureDose):
     volume_cc: float
+    centroid_mm: tuple[float, float, float]
 
     def __init__(self, name: str, solid: Solid, dose: Dose) -> None:
         self._solid = solid
@@ -82,7 +83,7 @@ class SolidDose(StructureDose):
         if self._kept_boxes:
             return self._kept_boxes
         size_mm = (self.volume_cc * 1000 / _BOXES / float(self._tiles.height_mm.max())) ** 0.5
-        parts = boxes(self._patch, self._solid, self._tiles, size_mm)
+        parts = boxes(self._patch, self._solid, self._tiles, size_mm, self.centroid_mm[0])
         if self._patch.dose_gy.size > _SMALL_PATCH:
             return parts
         self._kept_boxes = list(parts)
@@ -94,7 +95,6 @@ class SolidDose(StructureDose):
 
     @cached_property
     def spatial(self) -> Spatial:
-        assert self.centroid_mm
         x_mm, y_mm, z_mm = self.centroid_mm
         moments: Counter[str] = Counter()
         for part in self._boxes():
