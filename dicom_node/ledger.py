@@ -52,7 +52,8 @@ CREATE TABLE audit (
     case_id INTEGER, patient_id TEXT, detail TEXT NOT NULL);
 CREATE INDEX audit_by_case ON audit (case_id);
 CREATE INDEX audit_by_patient ON audit (patient_id);
-CREATE TABLE watched_files (path_hash BLOB PRIMARY KEY, signature TEXT NOT NULL) WITHOUT ROWID;
+CREATE TABLE watched_files (path_hash BLOB PRIMARY KEY, signature TEXT NOT NULL, content_hash BLOB NOT NULL)
+    WITHOUT ROWID;
 CREATE TABLE troubles (part TEXT PRIMARY KEY, message TEXT NOT NULL) WITHOUT ROWID;
 """
 

@@ -3,7 +3,7 @@
 import io
 import socket
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from pydicom import dcmread
 from pydicom.uid import UID
@@ -59,8 +59,17 @@ class Peer:
 
     @contextmanager
     def connect(self) -> Iterator[Send]:
-        with self._associate(self._classes) as association:
-            yield lambda item, files: self._store(association, files.get(item))
+        with ExitStack() as stack:
+            association = stack.enter_context(self._associate(self._classes))
+
+            def send(item: str, files: dict[str, bytes]) -> None:
+                nonlocal association
+                # One report that makes it break off must not hold up those behind it.
+                if association.accepted_contexts and not association.is_established:
+                    association = stack.enter_context(self._associate(self._classes))
+                self._store(association, files.get(item))
+
+            yield send
 
     def _store(self, association: Association, data: bytes | None) -> None:
         if data is None:
@@ -75,7 +84,8 @@ class Peer:
         except RuntimeError:  # the association has ended
             status = None
         if status is None:
-            raise Unreachable(f"{self._name} broke off, or gave no answer in time.")
+            association.abort()
+            raise Refused(f"{self._name} broke off, or gave no answer in time.", for_good=False)
         if code_to_category(status) not in ("Success", "Warning") and status != 0x0111:  # it has it already
             meaning = STORAGE_SERVICE_CLASS_STATUS.get(status, ("", "Failure"))[1]
             # Archives answer with all kinds of codes when their own storage is down, so none is final.

@@ -7,8 +7,8 @@ from pathlib import Path
 
 
 def signature(status: os.stat_result) -> str:
-    """With ctime, since a copy can keep the size and the mtime of the file that it replaces."""
-    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+    """It sorts by age. With ctime, since a copy can keep the size and mtime of the file that it replaces."""
+    return f"{status.st_mtime_ns:019d} {status.st_size} {status.st_ctime_ns}"
 
 
 @dataclass

@@ -29,7 +29,7 @@ from dicom_node.tree import Tree, signature
 
 _EVENTS = [events.FileCreatedEvent, events.FileModifiedEvent, events.FileMovedEvent]
 _BATCH = 500  # files to a commit of the list of those seen
-_UNFILLED_WAIT_S = 120  # some file systems store real zeros as a hole too, so the wait must end
+_UNFILLED_WAIT_S = 60  # some file systems store real zeros as a hole too, so the wait must end
 
 
 @dataclass
@@ -106,6 +106,7 @@ class Watcher(Loop, events.FileSystemEventHandler):
         for path in {self._hints.get() for _ in range(self._hints.qsize())}:
             self._notice(path, _signature_now(path))
         due = [path for path, unread in self._unread.items() if unread.due_at <= time.monotonic()]
+        due.sort(key=lambda path: self._unread[path].signature)  # of two versions, the newer comes last
         for start in range(0, len(due), _BATCH):
             if not self.stopping.is_set():
                 self._read_all(due[start : start + _BATCH])
@@ -140,14 +141,14 @@ class Watcher(Loop, events.FileSystemEventHandler):
             self._unread[path] = _Unread(now, time.monotonic(), time.monotonic() + self._config.settle_s)
 
     def _read_all(self, paths: list[str]) -> None:
-        taken = [(_key(path), expected) for path in paths if (expected := self._read(path))]
+        taken = [(_key(path), *seen) for path in paths if (seen := self._read(path))]
         if taken:
             with self._ledger.transaction():
                 for row in taken:
-                    self._ledger.run("REPLACE INTO watched_files VALUES (?, ?)", *row)
+                    self._ledger.run("REPLACE INTO watched_files VALUES (?, ?, ?)", *row)
 
-    def _read(self, path: str) -> str | None:
-        """The file's signature, if there is no more to do about it."""
+    def _read(self, path: str) -> tuple[str, bytes] | None:
+        """The file's signature and the hash of its content, if there is no more to do about it."""
         unread, origin = self._unread[path], _text(path)
         unread.due_at = time.monotonic() + self._config.scan_interval_s  # if this attempt fails
         try:
@@ -162,8 +163,14 @@ class Watcher(Loop, events.FileSystemEventHandler):
             return None
         if data is None:
             return None
+        # A file that was only touched is no news, and must not displace a version that came after it.
+        content_hash = hashlib.sha256(data).digest()
+        known = "SELECT 1 FROM watched_files WHERE path_hash = ? AND content_hash = ?"
         try:
-            self._intake.receive(data, origin, self.name)
+            if self._ledger.value(known, _key(path), content_hash):
+                self._intake.withdraw_refusal(origin)
+            else:
+                self._intake.receive(data, origin, self.name)
         except InputError:
             del self._unread[path]
             return None
@@ -171,7 +178,7 @@ class Watcher(Loop, events.FileSystemEventHandler):
             log("not_stored", warning=True, part=self.name, error=fault(error))
             return None
         del self._unread[path]
-        return unread.signature
+        return unread.signature, content_hash
 
     def _observe(self) -> None:
         """A folder that vanished and returned is another folder, and needs a new observer."""
@@ -200,15 +207,15 @@ class Watcher(Loop, events.FileSystemEventHandler):
             self._observer = None
 
 
-def _content(path: str, origin: str, wait_for_filling: bool) -> bytes | None:
-    """Only the start of what is no RT object; None for one that is still being filled."""
+def _content(path: str, origin: str, wait_for_filling: bool) -> bytes:
+    """Only the start of what is no RT object."""
     try:
         with Path(path).open("rb", buffering=0) as file:
             if not may_be_rt(head := file.read(HEAD_BYTES)):
                 return head
             check_size(size := os.fstat(file.fileno()).st_size, origin)
             if wait_for_filling and _ends_unwritten(file.fileno(), size):
-                return None
+                raise InputError("Its copy looks unfinished. If not, it is read within a minute.", origin)
             file.seek(0)
             return file.readall()
     except OSError as error:
@@ -219,7 +226,7 @@ def _ends_unwritten(descriptor: int, size: int) -> bool:
     """A copier may set the length first. The rest then reads as zeros, which would pass for dose."""
     if sys.platform != "win32":  # where the system's own copy locks the file instead
         try:
-            os.lseek(descriptor, size - 1, os.SEEK_DATA)
+            os.lseek(descriptor, size * 9 // 10, os.SEEK_DATA)  # whole doses often end in a few empty frames
         except OSError as error:
             return error.errno == errno.ENXIO
     return False

@@ -73,7 +73,7 @@ def _show(report: dict[str, Any], cases: list[CaseRecord]) -> None:
             for each in result.deliveries:
                 which = "" if result.is_current else "earlier "
                 if each.state != "sent":
-                    cause = f" after {each.attempts} attempts. {each.error}" if each.error else ""
+                    cause = f" after attempt {each.attempts}. {each.error}" if each.error else ""
                     say(f"    {which}{each.item} to {each.destination}: {each.state}{cause}")
                 elif result.is_current:
                     verb = "is in" if each.destination == OUTPUT_FOLDER else "was sent to"

@@ -74,6 +74,24 @@ def test_a_failed_delivery_is_visible_and_goes_at_a_resend_or_a_start(tmp_path, 
     assert "no case 99" in cli("resend", 99, "--config", config).stderr
 
 
+def test_a_destination_that_aborts_on_an_sr_still_gets_the_pdf(site, patient, export, monkeypatch):
+    class Touchy(list):
+        def append(self, received):
+            if received.dataset.Modality == "SR":
+                for connection in list(site.archive._server._connections):
+                    connection.drop()
+            else:
+                super().append(received)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(site.archive, "received", Touchy())
+        push(site.port, *export.datasets)
+        case = reported(site.service, patient)
+        assert until(lambda: stored_uids(site.archive, patient)) == [case.result.pdf_uid]
+        assert "broke off" in states(site.service.case(case.id), "ARCHIVE")["sr.dcm"].error
+    assert not delivered(site.service, case).undelivered
+
+
 def test_a_changed_configuration_keeps_what_is_still_owed(tmp_path, patient, export):
     down = free_port()
     with running_node(tmp_path, destination=[to(down), to(down, ae_title="OLD")]) as node:

@@ -96,8 +96,7 @@ def test_a_stalled_copy_that_has_its_full_length_already_is_not_read(idle, inbox
         file.write(dose[:9000])
         for name in ("RP.dcm", "RS.dcm"):
             (inbox / name).write_bytes(export.files()[name])
-        until(lambda: len(arrivals(idle)) >= 2)
-        assert states(idle) == ["waiting"]
+        until(lambda: len(arrivals(idle)) == 2 and states(idle) == ["failed", "waiting"])
         file.write(dose[9000:])
         until(lambda: states(idle) == ["queued"])
     assert [each.detail["changed"] for each in arrivals(idle)] == [False] * 3
@@ -110,6 +109,20 @@ def test_renamed_files_and_folders(idle, inbox, watching, export, tmp_path):
         (inbox / "plan.tmp").rename(inbox / "plan")
         (tmp_path / "outside").rename(inbox / "moved")
         until(lambda: states(idle) == ["queued"])
+
+
+def test_of_two_versions_the_newer_counts_even_if_the_older_is_touched(idle, inbox, watching, export):
+    export.write(inbox)
+    older = inbox / "older.dcm"
+    older.write_bytes(encode(redosed(export, 2)))
+    os.utime(older, (1e9, 1e9))
+    with watching():
+        until(lambda: len(arrivals(idle)) == 4)
+        older.touch()
+        box_case("LATER").write(inbox / "later")
+        until(lambda: states(idle) == ["queued"] * 2)
+    (case,), _ = idle.service.cases(patient_id=export.plan.PatientID)
+    assert idle.service.load_case(case.id).structure("Parotid_L").mean_gy == pytest.approx(25, abs=0.01)
 
 
 def test_a_file_overwritten_with_the_same_size_and_time(idle, inbox, watching, export):

@@ -75,6 +75,17 @@ def test_storescu_pushes_and_storescp_receives(tmp_path, shared_data, program):
         assert settled(service) == cases
 
 
+def test_real_exports_in_a_watched_folder(tmp_path, shared_data):
+    names = ("raystation-proton", "oncentra-beams", "incomplete-exports")
+    files = [path for name in names for path in (shared_data / name).glob("*.dcm")]
+    with running_node(tmp_path, watch={"folders": [shared_data / name for name in names]}) as node:
+        until(lambda: sum(each.event == "received" for each in node.service.audit()) == len(files))
+        cases = settled(node.service)
+    assert {case.plan_label for case in cases if case.result} == {"Cube101010", "Testplan"}
+    # Three doses without their plan, two plans without their structure sets, and a structure set alone.
+    assert ["missing" in case.reason for case in cases if not case.result] == [True] * 4
+
+
 @pytest.fixture(scope="module")
 def forms(shared_data):
     return shared_data / "forms", json.loads((shared_data / "forms" / "expected.json").read_text())
