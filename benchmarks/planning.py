@@ -123,8 +123,8 @@ def run(folder, arguments):
 
     def direct():
         problem = problem_with(parts, 0, iterations)
-        # Half of each tolerance, as in the loop: a penalty always gives way a little.
-        holds = problem.holds(problem.dose_gy(reference), loss_gy=0.25, gain_gy=0.5)
+        # 0.3 Gy at D95 and 0.8 Gy at D98: inside the limits, since a penalty always gives way a little.
+        holds = problem.holds(problem.dose_gy(reference), loss_gy=(0.3, 1.1), gain_gy=0.5)
         cost = problem.ntcp_cost(DEFAULT_MODELS, CLINICAL) + holds
         return problem.optimise(NTCP_WEIGHT * cost, reference)
 

@@ -10,17 +10,10 @@ import SimpleITK as sitk
 from pyRadPlan.cst import validate_voi
 from scipy import ndimage
 
+from bridge import synthetic
+
 FRACTIONS = 35
-CLINICAL = {
-    "age": 60,
-    "sex": "male",
-    "site": "oropharynx",
-    "setting": "definitive",
-    "induction_chemo": "no",
-    "concurrent_chemo": "cisplatin",
-    "baseline_xerostomia": "none",
-    "baseline_dysphagia": 0,
-}
+CLINICAL = {**synthetic.CLINICAL, "age": 60, "sex": "male"}
 PRESCRIPTIONS_GY = {"PTV70": 70.0, "PTV63": 63.0, "PTV56": 56.0}
 ORGANS = ("LeftParotid", "RightParotid", "SpinalCord", "Brainstem")
 MUCOSA, BODY = "Pharyngeal_Mucosa", "Body"

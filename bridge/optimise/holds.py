@@ -13,6 +13,9 @@ from bridge.dose.dvh import Floats
 from bridge.errors import InputError
 from bridge.optimise.terms import Cost, as_indices, doses_at
 
+# One allowance, or one at D95 and one at the minimum, with a straight line between.
+Loss = float | tuple[float, float]
+
 
 class CoverageHold(Cost):
     """Keeps a target's DVH from D95 to its minimum. A loss of 0.2 Gy all along weighs as a point of NTCP.
@@ -23,13 +26,15 @@ class CoverageHold(Cost):
     _PER_GY2 = 0.25
 
     def __init__(
-        self, voxels: ArrayLike, reference_gy: ArrayLike, *, loss_gy: float = 0, percent: float = 95
+        self, voxels: ArrayLike, reference_gy: ArrayLike, *, loss_gy: Loss = 0, percent: float = 95
     ) -> None:
         if not 0 < percent < 100:
             raise InputError(f"The held share of a target lies between 0 and 100%, not at {percent}.")
         self.voxels = np.sort(as_indices(voxels, "The target"))
         count = math.ceil(self.voxels.size * (100 - percent) / 100)
-        self._floors_gy = np.sort(doses_at(reference_gy, self.voxels))[: count + 1] - loss_gy
+        coldest_gy = np.sort(doses_at(reference_gy, self.voxels))[: count + 1]
+        at_percent, at_minimum = np.broadcast_to(loss_gy, 2)
+        self._floors_gy = np.sort(coldest_gy - np.linspace(at_minimum, at_percent, coldest_gy.size))
 
     def on_voxels(self, dose_gy: Floats) -> tuple[float, Floats]:
         # The coldest voxel is compared with the reference's coldest, and so on; the rest with the last floor.

@@ -25,7 +25,7 @@ from bridge.ntcp.matching import match_organs
 from bridge.ntcp.organs import is_outline
 from bridge.optimise.advice import advise, is_serial
 from bridge.optimise.cost import Models, NtcpCost, exact_dvh, weighted_models
-from bridge.optimise.holds import CoverageHold, MaximumHold
+from bridge.optimise.holds import CoverageHold, Loss, MaximumHold
 from bridge.optimise.terms import Cost, Indices, Sum
 from bridge.settings import Settings
 from plugin_scripts import loop
@@ -157,7 +157,7 @@ class Problem:
         )
 
     def holds(
-        self, reference_gy: Floats, held: Sequence[str] = (), *, loss_gy: float = 0, gain_gy: float = 0
+        self, reference_gy: Floats, held: Sequence[str] = (), *, loss_gy: Loss = 0, gain_gy: float = 0
     ) -> Cost:
         """Holds on every target's coverage, and on the maxima of the body, the serial organs and `held`."""
         roles = self.roles

@@ -2,18 +2,10 @@
 
 import numpy as np
 
+from bridge import synthetic
 from bridge.ntcp.model import Model
 
-CLINICAL = {
-    "age": 60,
-    "sex": "male",
-    "site": "oropharynx",
-    "setting": "definitive",
-    "induction_chemo": "no",
-    "concurrent_chemo": "cisplatin",
-    "baseline_xerostomia": "little",
-    "baseline_dysphagia": 0,
-}
+CLINICAL = {**synthetic.CLINICAL, "age": 60, "sex": "male", "baseline_xerostomia": "little"}
 
 
 def site_model(formula, model_id="site", **more):

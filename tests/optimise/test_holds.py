@@ -24,6 +24,8 @@ def test_the_weights_are_those_documented():
 
 def test_an_allowance_moves_the_limit():
     assert CoverageHold(VOXELS, REFERENCE_GY, loss_gy=0.5)(REFERENCE_GY - 0.5)[0] == 0
+    graded = CoverageHold(VOXELS, REFERENCE_GY, loss_gy=(0, 1))
+    assert graded(np.where(REFERENCE_GY == 66, 65, REFERENCE_GY))[0] == 0 < graded(REFERENCE_GY - 0.1)[0]
     assert MaximumHold(VOXELS, REFERENCE_GY, gain_gy=1)(REFERENCE_GY + 1)[0] == 0
     assert MaximumHold(VOXELS, REFERENCE_GY, gain_gy=1)(REFERENCE_GY + 1.1)[0] > 0
 
