@@ -37,7 +37,7 @@ DECISIONS = (
     "Dean lists the moment 003 twice; there are 13. They are integrals in mm and Gy per fraction, and C is "
     "measured about each plane's own centroid. No built-in model uses either.",
     "The Roesink 2001 parameters are those that Smith 2023 quotes. Their time point is unconfirmed.",
-    "The LIPP coefficients agree between two public implementations; the protocol itself was not opened.",
+    "The LIPP coefficients agree between two public implementations; the protocol itself was not checked.",
 )
 _TOLERANCE_POINTS = 0.02
 

@@ -50,8 +50,9 @@ def _result(passed: bool) -> Text:
 
 def _first_page(record: Record) -> Iterator[Block]:
     failures = list(map(str, record.failures))
-    if len(failures) > _MOST_LISTED:
-        failures[_MOST_LISTED:] = [f"And {len(failures) - _MOST_LISTED} more, on the following pages."]
+    listed_count = len(record.problems) + _MOST_LISTED  # refused input stands nowhere else
+    if len(failures) > listed_count:
+        failures[listed_count:] = [f"And {len(failures) - listed_count} more, on the following pages."]
     verdict = Text(record.verdict, bold=True, size="large", tone="bad" if failures else "good")
     yield Panel([verdict, *failures], verdict.tone)
     parts: list[list[Block]] = [

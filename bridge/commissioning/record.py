@@ -39,7 +39,7 @@ class Record:
     @property
     def failures(self) -> list[Problem]:
         failed = [(title, check) for title, checks in self.parts for check in checks if not check.passed]
-        return [Problem(title, check.shortfall) for title, check in failed] + list(self.problems)
+        return [*self.problems, *(Problem(title, check.shortfall) for title, check in failed)]
 
     @property
     def verdict(self) -> str:
