@@ -25,6 +25,7 @@ _SIGNATURE = re.compile(r"(^|\r)[ \t]*Type\s*:.*Dose Volume Histogram", re.MULTI
 _FIELD = re.compile(r"([^:\[]+)(?:\[([^\]]*)\])?\s*:(.*)")
 _COLUMN = re.compile(r"\s*([^\[\]]+?)\s*\[([^\]]*)\]")
 _PLAN_KEYS = ("plan", "plan sum", "uncertainty plan")
+_LEAST_GY_PER_FRACTION = 1.0  # below even hyperfractionation
 
 
 @dataclass
@@ -167,6 +168,21 @@ def _structure(block: _Section, plan: _Section, ends_file: bool) -> Dvh | str:
         return error.message
 
 
+def _not_a_course(prescription_gy: float, fractions: int | None, beside_sum: bool) -> str | None:
+    """The export states no fractions, so the course's count would pass a phase off as the whole."""
+    if beside_sum:
+        return (
+            "The export also holds a plan sum, so this plan may be one of its phases. If it is a whole "
+            "course, export it on its own."
+        )
+    if fractions and 0 < prescription_gy < _LEAST_GY_PER_FRACTION * fractions:
+        return (
+            f"The plan prescribes {prescription_gy:g} Gy, which is too little for {fractions} fractions. It "
+            "may be one phase: export the plan sum, or give this plan's own fractions."
+        )
+    return None
+
+
 def _cases(export: _Export, path: Path, fractions: int | None) -> list[Case]:
     header = export.patient.values
     name = re.sub(r"\s*\(.*", "", header.get("patient name", ""))
@@ -179,11 +195,12 @@ def _cases(export: _Export, path: Path, fractions: int | None) -> list[Case]:
         label = block.values.get("plan", block.values.get("plan sum", ""))
         by_plan.setdefault((block.values.get("course", ""), label), []).append(block)
     labels = [label for _, label in by_plan]
+    has_sum = any("plan sum" in entry.values for entry in export.plans)
     cases = []
     for (course, label), blocks in by_plan.items():
         plan = _plan_of(export, course, label)
         curves = [(b.values["structure"], _structure(b, plan, b is export.blocks[-1])) for b in blocks]
-        is_sum = "plan" not in plan.values and any("plan sum" in entry.values for entry in export.plans)
+        is_sum = "plan" not in plan.values and has_sum
         warnings = []
         if len(nominal) < len(export.blocks):
             warnings.append("The file's uncertainty plans were not used.")
@@ -203,7 +220,8 @@ def _cases(export: _Export, path: Path, fractions: int | None) -> list[Case]:
             source=str(path),
         )
         stated_gy = prescription_gy if prescription_gy > 0 else None
-        cases.append(replace(case, prescription_gy=stated_gy, warnings=tuple(warnings)))
+        doubt = case.dose_doubt or _not_a_course(prescription_gy, fractions, has_sum and not is_sum)
+        cases.append(replace(case, prescription_gy=stated_gy, dose_doubt=doubt, warnings=tuple(warnings)))
     return cases
 
 

@@ -87,9 +87,9 @@ def _labels(table: Table) -> dict[str, list[str]]:
             labels[label] = [value] * len(table.rows)
     for position, heading in enumerate(table.columns):
         if label := _LABELS.get(column_key(heading)):
-            # Spreadsheets often name a group on its first row only.
+            # Spreadsheets often name a group on its first row only. A count never carries over to the next.
             cells = table.texts(position)
-            for row in range(1, len(cells)):
+            for row in range(1, len(cells)) if label != "fractions" else ():
                 cells[row] = cells[row] or cells[row - 1]
             labels[label] = cells
     return labels
@@ -100,6 +100,9 @@ def _curve(dose_gy: Floats, volume: Floats, whole: float | None, volume_cc: floa
     try:
         if np.isnan(dose_gy[given]).any():
             raise InputError("One of its volumes has no dose. Fill the dose in.")
+        lowest = np.flatnonzero(dose_gy[given] == dose_gy[given].min(initial=np.inf))
+        if (np.diff(lowest) > 1).any():
+            raise InputError("It has several curves. Tell them apart by a column named patient_id or plan.")
         return from_cumulative(dose_gy[given], volume[given], whole, volume_cc)
     except InputError as error:
         return error.message
@@ -163,7 +166,7 @@ class _Layout:
 
 
 def _fractions(table: Table, stated: list[str], rows: list[int], given: int | None) -> int | None:
-    counts = {stated[row] for row in rows} - {""} | ({str(given)} if given else set())
+    counts = {re.sub(r"[.,]0$", "", stated[row]) for row in rows} - {""} | ({str(given)} if given else set())
     if not counts:
         return None
     if len(counts) > 1 or not (count := min(counts)).isdecimal() or not int(count):
@@ -191,7 +194,7 @@ def read_dvh_table(text: str, path: Path, fractions: int | None) -> list[Case]:
         curves = by_name(layout.curves(rows))
         faults = [curve for curve in curves.values() if isinstance(curve, str)]
         if len(faults) == len(curves):
-            raise InputError(faults[0], path)
+            raise table.error(rows[0], faults[0])
         cases.append(
             Case.from_dvhs(
                 curves,

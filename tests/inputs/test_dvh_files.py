@@ -92,7 +92,19 @@ def test_eclipse_plans_stay_apart_and_a_sum_has_no_fraction_dose(read):
         ("C1/HN", 25),
         ("C2/HN", 30),
     ]
-    assert [evaluate(case).models["dean2018"].status for case in cases] == ["not_evaluated", *["partial"] * 2]
+    assert "several phases" in evaluate(cases[0]).models["dean2018"].reason
+
+
+def test_an_eclipse_phase_is_not_passed_off_as_the_course(read):
+    total = "Plan sum: Total\nCourse: C1\nTotal dose [cGy]: not defined\n\n"
+    cases = read(HEADER + total + PLAN + block(plan="Total", span=(20, 60)) + block())
+    whole, phase = (evaluate(case).models["dijkema2010_left"] for case in cases)
+    assert whole.ntcp == pytest.approx(0.5025, abs=1e-4)
+    assert (phase.ntcp, "one of its phases" in phase.reason) == (None, True)
+
+    (boost,) = read(HEADER + PLAN.replace("4500.0", "2000.0") + block())
+    alone = evaluate(boost).models["dijkema2010_left"]
+    assert (alone.ntcp, "20 Gy, which is too little for 35" in alone.reason) == (None, True)
 
 
 def test_eclipse_exports_pasted_together_keep_their_patients(read):
@@ -197,6 +209,11 @@ def test_a_table_names_its_patients_plans_and_fractions(read):
         read(text, fractions=35)
 
 
+def test_one_patients_fractions_are_not_anothers(read):
+    text = "patient_id,fractions,Dose [Gy],Parotid_L [%]\nA,35.0,0,100\n,,50,0\nB,,0,100\nB,,50,0\n"
+    assert [(c.patient.id, c.fractions) for c in read(text, fractions=None)] == [("A", 35), ("B", None)]
+
+
 def test_a_repeated_name_is_ambiguous(read):
     (case,) = read("Dose [Gy],Parotid_L [%],Parotid_L [%]\n0,100,100\n40,0,50\n60,0,0\n")
     assert evaluate(case).models["dijkema2010_left"].status == "not_evaluated"
@@ -218,6 +235,8 @@ def test_a_repeated_name_is_ambiguous(read):
         ("Dose [Gy],Parotid_L [%]\n0,100\n20,sixty\n40,0", "Row 3: 'sixty'"),
         ("Dose [Gy],Parotid_L [%]\n0,100\n,60\n40,0", "has no dose"),
         ("Dose [Gy],Parotid_L [%]\n", "no rows"),
+        ("Dose [Gy],Parotid_L [%]\n0,100\n20,60\n60,0\n0,100\n20,30\n60,0", "several curves"),
+        ("plan,Dose [Gy],Parotid_L [%]\nA,0,100\nA,50,0\nTotal,,", "Row 4: Parotid_L"),
         ("ROI,Dose [Gy],Volume [%]\n,0,100\n,40,0", "Row 2: It names no structure"),
         ("ROI,Dose [Gy],A [%],B [%]\nParotid_L,0,100,100\nParotid_L,40,0,0", "column named plan"),
     ],
