@@ -78,10 +78,17 @@ def command(
     )
     if not beside or (others and not any(elsewhere)):
         finish({"cases": [], "comparisons": []}, problems)
-    chosen = _reference(beside, reference_plan, reference)
-    rest = [case for cases in elsewhere for case in cases] or [case for case in beside if case is not chosen]
-    first, covariates = supply(chosen)
-    comparison = compare(first, rest, covariates, organs=organs, settings=settings)
+    try:
+        chosen = _reference(beside, reference_plan, reference)
+        rest = [case for cases in elsewhere for case in cases] or [c for c in beside if c is not chosen]
+        first, covariates = supply(chosen)
+        comparison = compare(first, rest, covariates, organs=organs, settings=settings)
+    except InputError as error:
+        # An incomplete plan among the problems may be the very cause.
+        finish({"cases": [], "comparisons": []}, [error.problem, *problems])
+
+    # Only now have the contours been read.
+    problems += dict.fromkeys(fault for case in (first, *rest) for fault in case.structures.refusals.values())
 
     if out:
         from bridge.report.comparison import comparison_pdf

@@ -1,21 +1,22 @@
 """A comparison on one page: the risks, what the change costs, the proton thresholds and the DVHs."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import Literal
 
-from bridge.case import Patient
+from bridge.case import Case, Patient
 from bridge.decisions.compare import COVERAGE, NOTABLE_GY, Comparison, Difference, Plan
 from bridge.decisions.deltas import Delta
 from bridge.decisions.protons import ThresholdTest
 from bridge.ntcp.organs import ORGANS
 from bridge.report.blocks import Block, Grid, Heading, PageBreak, Panel, Paragraph, Table, Text, Tone, small
 from bridge.report.comparison_figures import PLAN_COLOURS, dvh_overlays, swatch
+from bridge.report.summary import covariates_given, covariates_named, in_words, remarks
 from bridge.report.typeset import printable_name, typeset
-from bridge.report.wording import WHOLE_COURSE, covariate_text, risk_text
+from bridge.report.wording import WHOLE_COURSE, risk_text
 from bridge.result import Result
 
 _MOST_TARGETS = 4
@@ -71,7 +72,7 @@ def _risks(reference: Plan, others: Named) -> Table:
     titles = [result.model.title for result in reference.result.models.values()]
     for model_id, result in reference.result.models.items():
         title = Text(result.model.title, size=size)
-        with_id = len(others) == 1 or titles.count(title.text) > 1
+        with_id = roomy or titles.count(title.text) > 1
         row: list[Block] = [
             Paragraph([title, small(f"  {model_id}" if with_id else "")]),
             Text(risk_text(result.to_dict()), size=size),
@@ -103,6 +104,12 @@ def _dose(dose_gy: float, worse_by_gy: float) -> Text:
     return Text(f"{dose_gy:.1f}", True, "bad") if worse_by_gy > NOTABLE_GY else Text(f"{dose_gy:.1f}")
 
 
+def peak_name(cases: Iterable[Case]) -> str:
+    """A DVH file may lack the structure that holds the plan's maximum."""
+    from_dvhs = any(source.role == "dvh" for case in cases for source in case.sources)
+    return "highest dose in the structures given" if from_dvhs else "maximum dose"
+
+
 def _coverage(reference: Plan, others: Named, targets: Sequence[str]) -> Table:
     rows: list[list[Block]] = []
     for target in targets:
@@ -118,7 +125,8 @@ def _coverage(reference: Plan, others: Named, targets: Sequence[str]) -> Table:
                 row.append(small("absent", "warning"))
         rows.append(row)
     peaks = [_cell(_dose(other.plan.case.peak_gy, other.peak_gy)) for _, other in others]
-    rows.append([_cell("Maximum dose"), _cell(f"{reference.case.peak_gy:.1f}"), *peaks])
+    label = peak_name([reference.case, *(other.plan.case for _, other in others)]).capitalize()
+    rows.append([_cell(label), _cell(f"{reference.case.peak_gy:.1f}"), *peaks])
     header = ["D98 / D95 (Gy)", "Reference", *(name for name, _ in others)]
     return Table(header, rows, "l" + "r" * (len(header) - 1))
 
@@ -159,19 +167,20 @@ def _warnings(reference: Plan, others: Named) -> list[Block]:
 
 def _remarks(result: Result) -> list[str]:
     """What bears on the numbers, and why some are absent. An organ's fault is said once for all models."""
-    faults = {key: organ.reason for key, organ in result.organs.items() if organ.reason}
-    absent = [key for key in faults if not result.organs[key].candidates]
-    remarks = [f"Not found: {', '.join(ORGANS[key].lower() for key in absent)}."] if absent else []
-    remarks += [fault for key, fault in faults.items() if key not in absent]
-    found = []
-    for model in result.models.values():
-        reason = model.reason if model.reason and not (model.status == "partial" and model.missing) else ""
-        for fault in faults.values():
-            reason = reason.replace(fault, "")
-        notes = model.notes if model.status != "not_evaluated" else ()
-        found += [(model.model.title, text) for text in (reason.strip(), *notes) if text]
-    titles = {model.model.title for model in result.models.values()}
-    return remarks + [f"{about}: {text}" if about in titles else text for about, text in _once_each(found)]
+    organs = result.organs
+    absent = [ORGANS[key].lower() for key, organ in organs.items() if not organ.candidates]
+    faults = [f"Not found: {', '.join(absent)}."] if absent else []
+    faults += [in_words(organ.reason) for organ in organs.values() if organ.reason and organ.candidates]
+    return faults + model_remarks(result, result.models)
+
+
+def model_remarks(result: Result, model_ids: Iterable[str]) -> list[str]:
+    """Each remark once, after its model's title unless it is about several."""
+    entry = {"organs": {key: organ.to_dict() for key, organ in result.organs.items()}}
+    models = [result.models[key].to_dict() for key in model_ids]
+    found = _once_each([(model["title"], text) for model in models for text in remarks(model, entry)])
+    titles = {model["title"] for model in models}
+    return [f"{about}: {text}" if about in titles else text for about, text in found]
 
 
 def _notes(plans: Mapping[str, Plan], others: Named) -> list[Block]:
@@ -180,7 +189,7 @@ def _notes(plans: Mapping[str, Plan], others: Named) -> list[Block]:
     said = [text for names, text in found if names == everyone]
     said += [f"{names}: {text}" for names, text in found if names != everyone]
     changes = (change for _, other in others for change in other.models.values() if change.delta_range)
-    if keys := ", ".join(dict.fromkeys(key for change in changes for key in change.missing)):
+    if keys := covariates_named(dict.fromkeys(key for change in changes for key in change.missing)):
         said.insert(0, f"Unknown: {keys}. A range spans their possible values, the same in both plans.")
     return [small(" ".join(said), "warning")] if said else []
 
@@ -199,7 +208,6 @@ def _page(reference: Plan, others: Named) -> list[Block]:
         thresholds.append(
             small(f"They are for ions against a photon reference. {', '.join(unlike)}: for information only.")
         )
-    given = [f"{key} {covariate_text(c.value)}" for key, c in reference.result.covariates.items()]
     return [
         _key(plans),
         *_warnings(reference, others),
@@ -208,7 +216,7 @@ def _page(reference: Plan, others: Named) -> list[Block]:
         *_notes(plans, others),
         *([Grid([coverage, thresholds], (2, 3))] if len(others) == 1 else [*coverage, *thresholds]),
         dvh_overlays(list(plans.values()), targets),
-        small(f"Covariates, for every plan: {', '.join(given) or 'none known'}. {WHOLE_COURSE}"),
+        small(f"Covariates, for every plan: {covariates_given(reference.result.covariates)}. {WHOLE_COURSE}"),
     ]
 
 

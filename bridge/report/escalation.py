@@ -7,15 +7,16 @@ import numpy as np
 from bridge.decisions.escalate import Escalation, Limit
 from bridge.report import svg
 from bridge.report.blocks import Block, Figure, Heading, Panel, Table, Text, small
-from bridge.report.comparison import decision_pdf
+from bridge.report.comparison import decision_pdf, model_remarks, peak_name
 from bridge.report.plots import Axis, Series, line_plot
-from bridge.report.wording import WHOLE_COURSE, covariate_text, risk_text
+from bridge.report.summary import covariates_given, covariates_named
+from bridge.report.wording import WHOLE_COURSE, risk_text
 from bridge.result import ModelResult
 
+_UNCHECKED = "Only the limits below are checked: not the spinal cord, the brainstem or any other constraint."
 _CAVEAT = (
-    "Every dose is multiplied by one factor, in the same number of fractions. Only the limits above are "
-    "checked: not the spinal cord, the brainstem or any other constraint. Models of physical dose take no "
-    "account of the changed dose per fraction."
+    "Every dose is multiplied by one factor, in the same number of fractions. Models of physical dose take "
+    "no account of the changed dose per fraction."
 )
 
 
@@ -41,14 +42,14 @@ def _answer(escalation: Escalation) -> Panel:
         limit = f"limit of {100 * escalation.limits[escalation.binding].ntcp:g}%"
         what = limit if escalation.bound_by == "limit" else "model's range"
         cause = f"Bound by the {what}: {title} ({escalation.binding}). {escalation.reason or ''}".strip()
-    doses = f"The maximum dose goes from {planned.peak_gy:.1f} to {scaled.peak_gy:.1f} Gy"
+    doses = f"The {peak_name([planned])} goes from {planned.peak_gy:.1f} to {scaled.peak_gy:.1f} Gy"
     if planned.prescription_gy and scaled.prescription_gy:
         doses += (
             f", and the prescription from {planned.prescription_gy:.1f} to {scaled.prescription_gy:.1f} Gy"
         )
-    lines: list[Block] = [Text(headline, True, size="large"), cause, f"{doses}."]
+    lines: list[Block] = [Text(headline, True, size="large"), cause, f"{doses}.", Text(_UNCHECKED, True)]
     if escalation.missing:
-        unknown = ", ".join(escalation.missing)
+        unknown = covariates_named(escalation.missing)
         lines.append(
             f"Unknown: {unknown}. The limits hold for the worst of their values; give them to gain room."
         )
@@ -114,16 +115,15 @@ def _curves(escalation: Escalation) -> list[Block]:
 
 def escalation_blocks(escalation: Escalation) -> list[Block]:
     planned = escalation.planned
-    notes = [f"{model}: {note}" for model in escalation.limits for note in planned.models[model].notes]
-    given = [f"{key} {covariate_text(covariate.value)}" for key, covariate in planned.covariates.items()]
+    shown = [key for key, model in planned.models.items() if model.status != "not_evaluated"]
     return [
         Heading(f"Plan {planned.case.plan_label}"),
         _answer(escalation),
         *([Panel(list(planned.warnings), "bad")] if planned.warnings else []),
         _risks(escalation),
-        *(small(note, "warning") for note in notes),
+        *(small(note, "warning") for note in model_remarks(planned, shown)),
         *_curves(escalation),
-        small(f"{_CAVEAT} {WHOLE_COURSE} Covariates: {', '.join(given) or 'none known'}."),
+        small(f"{_CAVEAT} {WHOLE_COURSE} Covariates: {covariates_given(planned.covariates)}."),
     ]
 
 

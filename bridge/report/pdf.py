@@ -58,7 +58,7 @@ def _first_page(case: Case, entry: Entry, stamp: Stamp) -> list[Block]:
     if not summary.has_organs(entry) and (names := case.structure_names):
         more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
         blocks.append(small(f"The plan's structures are: {', '.join(names[:_MOST_NAMES])}{more}."))
-    return blocks
+    return blocks + summary.command_line(entry)
 
 
 def _doses(result: Result, entry: Entry) -> list[Block]:

@@ -1,9 +1,10 @@
 """The sections of page one. They need only a result's entry, so a web page can show the very same."""
 
 import re
+from collections.abc import Iterable, Mapping
 
 from bridge.evaluation import TUBE_MODEL
-from bridge.ntcp.covariates import COVARIATES
+from bridge.ntcp.covariates import COVARIATES, Covariate
 from bridge.ntcp.organs import ORGANS
 from bridge.report.blocks import Block, Bullets, Figure, Panel, Paragraph, Table, Text, Tone, small
 from bridge.report.plots import risk_bar
@@ -13,6 +14,7 @@ from bridge.report.wording import NO_ORGANS, Entry, causes, covariate_text, perc
 _SECONDARY = ("roesink2001_left", "roesink2001_right")
 _HOW = {"alias": " (alias)", "stand_in": " (stand-in)", "chosen": " (chosen)"}
 _VERDICT_TONES: dict[str, Tone] = {"above": "bad", "below": "accent", "undecided": "muted"}
+_OPTION = re.compile(r",? or with --organ \w+=NAME")
 
 
 def _lead_in(label: str, text: str, tone: Tone) -> Paragraph:
@@ -27,6 +29,30 @@ def _covariate_label(key: str) -> str:
     return COVARIATES[key].label if key in COVARIATES else key
 
 
+def covariates_named(keys: Iterable[str]) -> str:
+    return _listed([_covariate_label(key) for key in keys])
+
+
+def covariates_given(covariates: Mapping[str, Covariate]) -> str:
+    given = (f"{covariates_named([key])} {covariate_text(c.value)}" for key, c in covariates.items())
+    return "; ".join(given) or "none known"
+
+
+def in_words(text: str) -> str:
+    """A reason or a note for a physician: without the command's options and the covariates' keys."""
+    for key in COVARIATES:
+        if "_" in key:
+            text = text.replace(key, covariates_named([key]))
+    return _OPTION.sub("", text)
+
+
+def remarks(model: Entry, entry: Entry) -> list[str]:
+    """What bears on a model's number or its absence, but for organs and unknowns, which are told once."""
+    reason = causes(model, entry)[1].partition("Unknown: ")[0].strip()
+    notes = model["notes"] if model["status"] != "not_evaluated" else []
+    return [in_words(text) for text in (reason, *notes) if text]
+
+
 def _unknown_keys(entry: Entry) -> list[str]:
     """The covariates that keep a model from giving one number."""
     partial = (model for model in entry["models"].values() if model["status"] == "partial")
@@ -37,16 +63,9 @@ def _beside_number(model_id: str, entry: Entry, said: list[str]) -> list[Block]:
     """The bar or the reason for none, and every note that bears on the number."""
     model = entry["models"][model_id]
     if model["status"] == "not_evaluated":
-        lacking, rest = causes(model, entry)
-        return [
-            small(
-                f"Lacks the {_listed([ORGANS[key] for key in lacking])}. {rest}".strip() if lacking else rest
-            )
-        ]
-    notes: list[Block] = [small(note, "warning") for note in model["notes"] if note not in said]
-    # Unknown covariates, which end a reason, have a section of their own.
-    if reason := (model["reason"] or "").partition("Unknown: ")[0]:
-        notes.insert(0, small(reason.strip(), "warning"))
+        lacking = _listed([ORGANS[key] for key in causes(model, entry)[0]])
+        return [small(" ".join([*([f"Lacks the {lacking}."] if lacking else []), *remarks(model, entry)]))]
+    notes: list[Block] = [small(text, "warning") for text in remarks(model, entry) if text not in said]
     if model["status"] == "out_of_range":
         return notes
     if model["ntcp_uncalibrated"] is not None:
@@ -81,13 +100,13 @@ def risks(entry: Entry) -> list[Block]:
     """Each risk as a bar; or, where every model would only say the same, why there is none."""
     models = entry["models"]
     if all(model["status"] == "not_evaluated" for model in models.values()):
-        reasons = [causes(model, entry)[1] for model in models.values()]
+        reasons = [text for model in models.values() for text in remarks(model, entry)]
         if not has_organs(entry):
-            reasons.insert(0, NO_ORGANS)
+            reasons.insert(0, in_words(NO_ORGANS))
         headline = Text("No risk could be computed", True, "warning", "large")
-        return [Panel([headline, *filter(None, dict.fromkeys(reasons))], "warning")]
+        return [Panel([headline, *dict.fromkeys(reasons)], "warning")]
     notes = [model["notes"] for model in models.values()]
-    shared = [note for note in notes[0] if all(note in others for others in notes)]
+    shared = [in_words(note) for note in notes[0] if all(note in others for others in notes)]
     rows = [_risk_row(model_id, entry, shared) for model_id in sorted(models, key=_SECONDARY.__contains__)]
     return [
         *(_lead_in("For every risk:", note, "warning") for note in shared),
@@ -119,16 +138,26 @@ def warnings(entry: Entry) -> list[Block]:
 def missing(entry: Entry) -> list[Block]:
     # A structure that was refused is more of a surprise than one that is absent, so it comes first.
     matches = sorted(entry["organs"].values(), key=lambda organ: not organ["how"])
-    items = [organ["reason"] for organ in matches if organ["reason"]] if has_organs(entry) else []
+    items = [in_words(organ["reason"]) for organ in matches if organ["reason"]] if has_organs(entry) else []
     if keys := _unknown_keys(entry):
         remedy = (
-            f"Unknown: {_listed([_covariate_label(key) for key in keys])}. An outlined bar spans the risk "
-            "over every possible value. For one number, enter the values on the case page, in the clinical "
-            f"table, or with --set KEY=VALUE ({', '.join(keys)})."
+            f"Unknown: {covariates_named(keys)}. An outlined bar spans the risk over every possible value. "
+            "For one number, enter the values on the case page or in the clinical table."
         )
         items.insert(0, remedy)
     title = Text("What is missing, and how to supply it", True, "warning")
     return [Panel([title, Bullets([small(item, "plain") for item in items])], "warning")] if items else []
+
+
+def command_line(entry: Entry) -> list[Block]:
+    """The same remedies, for a report that no node made."""
+    lacking = [key for key, organ in entry["organs"].items() if not organ["roi"]]
+    options = [
+        f"{option} ({', '.join(keys)})"
+        for option, keys in (("--set KEY=VALUE", _unknown_keys(entry)), ("--organ ORGAN=NAME", lacking))
+        if keys
+    ]
+    return [small(f"To supply what is missing on the command line: {'; '.join(options)}.")] if options else []
 
 
 def _organ_cells(organ: Entry, entry: Entry) -> list[Block]:
@@ -154,7 +183,8 @@ def covariates(entry: Entry) -> Table:
     needed = _unknown_keys(entry)
     for key in dict.fromkeys([*COVARIATES, *entry["covariates"], *needed]):
         if given := entry["covariates"].get(key):
-            rows.append([_covariate_label(key), covariate_text(given["value"]), small(given["origin"])])
+            origin = "command line" if given["origin"] == "--set" else given["origin"]
+            rows.append([_covariate_label(key), covariate_text(given["value"]), small(origin)])
         else:
             rows.append(
                 [_covariate_label(key), small("unknown", "warning" if key in needed else "muted"), ""]

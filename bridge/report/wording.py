@@ -15,7 +15,7 @@ DISCLAIMER = "Decision support for research and local validation. Not a cleared 
 WHOLE_COURSE = "The plan is treated as the whole course of treatment."
 NO_ORGANS = (
     "None of the organs that the models need was found. If this is a head-and-neck plan, contour them, or "
-    "name each one's structure on the case page or with --organ ORGAN=NAME."
+    "choose each one's structure on the case page, or with --organ ORGAN=NAME."
 )
 
 # Controls and non-characters, which XML, PDF/A and DICOM refuse, and overrides that mirror what follows.

@@ -11,7 +11,7 @@ from bridge.ntcp.covariates import parse_covariates
 from bridge.ntcp.matching import find_organs
 from bridge.ntcp.organs import ORGANS, is_outline, is_target
 from bridge.optimise.advice import advise, is_serial
-from bridge.report.wording import DISCLAIMER, WHOLE_COURSE, covariate_text, one_line, risk_text
+from bridge.report.wording import DISCLAIMER, WHOLE_COURSE, Entry, causes, covariate_text, one_line, risk_text
 from bridge.result import Result
 from bridge.settings import Settings
 from dicom_node.service import Service
@@ -69,29 +69,26 @@ def evaluate_posted(plan: PostedPlan, service: Service) -> Evaluated:
     )
     given = parse_covariates(plan.covariates, "the request", service.settings.covariate_specs)
     result = evaluate(case, known.covariates | given, organs=plan.organs, settings=service.settings)
+    entry = result.to_dict()
     return Evaluated(
-        cases=[Evaluation.model_validate(result.to_dict())],
+        cases=[Evaluation.model_validate(entry)],
         problems=[Problem("structures", reason) for reason in unusable],
-        summary=_summary(result),
+        summary=_summary(result, entry),
         advice=None if plan.advice is None else advise(result, plan.advice),
     )
 
 
-def _summary(result: Result) -> str:
+def _summary(result: Result, entry: Entry) -> str:
     case = result.case
     patient, label = case.patient.id or "without ID", case.plan_label or "without label"
     lines = [f"Patient {patient}, plan {label}, {case.fractions} fractions"]
     lines += [*(f"Check: {warning}" for warning in result.warnings), ""]
-    for outcome in result.models.values():
-        lines.append(f"{outcome.model.title} ({outcome.model.id}): {risk_text(outcome.to_dict())}")
+    for model_id, model in entry["models"].items():
+        lines.append(f"{model['title']} ({model_id}): {risk_text(model)}")
         # Several models lack the same organ, whose reason is given once, below.
-        lacking = {ORGANS[key]: why for key in outcome.model.organs if (why := result.organs[key].reason)}
-        reason = (
-            f"Lacks: {', '.join(lacking)}."
-            if outcome.reason == " ".join(lacking.values())
-            else outcome.reason
-        )
-        lines += [f"    {remark}" for remark in (reason, *outcome.notes) if remark]
+        lacking, rest = causes(model, entry)
+        lacks = lacking and f"Lacks: {', '.join(ORGANS[key] for key in lacking)}."
+        lines += [f"    {remark}" for remark in (lacks, rest, *model["notes"]) if remark]
     if triage := result.triage:
         lines.append(f"Feeding-tube triage at {100 * triage.threshold:g}%: {triage.verdict}")
     lines += ["", "What went in:"]

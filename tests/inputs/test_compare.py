@@ -194,6 +194,28 @@ def test_the_command_refuses_another_patient_and_an_empty_folder(cli, tmp_path):
         result = cli("compare", tmp_path / "a", tmp_path / other, "--json")
         assert result.exit_code == 1
         assert cause in json.loads(result.stdout)["problems"][0]["message"]
+        assert json.loads(result.stdout)["comparisons"] == []
+
+
+def test_the_command_reports_a_refused_structure(cli, tmp_path):
+    box_case().write(tmp_path / "a")
+    tilted = box_case()
+    parotid = next(r for r in tilted.structures.StructureSetROISequence if r.ROIName == "Parotid_L")
+    for roi in tilted.structures.ROIContourSequence:
+        if roi.ReferencedROINumber == parotid.ROINumber:
+            points = [float(value) for value in roi.ContourSequence[0].ContourData]
+            roi.ContourSequence[0].ContourData = [*points[:-1], points[-1] + 1]
+    tilted.write(tmp_path / "b")
+    result = cli("compare", tmp_path / "a", tmp_path / "b", "--json")
+    (problem,) = json.loads(result.stdout)["problems"]
+    assert (result.exit_code, "tilted" in problem["message"]) == (1, True)
+
+
+def test_the_top_of_a_dvh_file_is_not_called_the_plans_maximum(cli, tmp_path):
+    (tmp_path / "a.csv").write_text("Dose [Gy],Parotid_L [%]\n0,100\n50,0\n")
+    text = cli("compare", tmp_path / "a.csv", tmp_path / "a.csv", "--fractions", 35).stdout
+    assert "Highest dose in the structures given" in text
+    assert "Maximum dose" not in text
 
 
 def test_the_reference_is_never_picked_by_chance(cli, tmp_path):

@@ -6,7 +6,8 @@ import pytest
 
 from bridge.decisions.escalate import escalate
 from bridge.errors import InputError
-from bridge.report.escalation import escalation_pdf
+from bridge.report.escalation import escalation_blocks, escalation_pdf
+from bridge.settings import Settings
 from bridge.synthetic import box_case
 from tests.inputs.plans import CLINICAL, plan, sigmoid
 
@@ -74,6 +75,12 @@ def test_no_scale_is_given_with_its_cause(case, limit, cause):
 def test_faulty_limits_are_refused(limits):
     with pytest.raises(InputError):
         escalate(plan(), limits)
+
+
+def test_a_stand_in_is_named_beside_a_model_that_has_no_limit():
+    settings = Settings(stand_ins={"pharyngeal_mucosa": ("Larynx",)})
+    found = escalate(plan(Pharyngeal_Mucosa=None, Larynx=60), {"dijkema2010_left": 0.25}, settings=settings)
+    assert "Larynx stands in for the pharyngeal mucosa" in repr(escalation_blocks(found))
 
 
 def test_the_command(cli, program, tmp_path):

@@ -48,7 +48,16 @@ def test_page_one_gives_the_worked_values_with_dijkema_first(text_of):
     )
     assert "Lacks the right parotid. Not evaluated" in page
     assert "Left parotid Parotid_L 27.0 25.0" in page
-    assert "--organ parotid_r=NAME" in page
+    for_physicians, _, options = page.partition("To supply what is missing on the command line")
+    assert "No right parotid was found. Contour it, or choose its structure on the case page." in page
+    assert "--" not in for_physicians
+    assert "ORGAN=NAME (pharyngeal_mucosa, parotid_r," in options
+
+
+@pytest.mark.parametrize("state", ["ranges", "no_organs"])
+def test_page_one_keeps_options_and_keys_to_its_last_line(state, text_of):
+    for_physicians = text_of(state)[0].partition("To supply what is missing on the command line")[0]
+    assert not re.search("--|baseline_|_chemo", for_physicians)
 
 
 def test_a_whole_report_has_every_part(text_of):
