@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from bridge.dose.dvh import Dvh
 from bridge.dose.structure_dose import DvhDose, StructureDose, Unusable
 from bridge.errors import InputError, Problem
-from bridge.ntcp.organs import is_outline, is_target
+from bridge.ntcp.organs import MUCOSA, candidates, is_outline, is_target
 
 if TYPE_CHECKING:
     from bridge.dicom.elements import DicomFile
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 _PRESCRIPTION_SHARE = (0.5, 2.0)
 _LEAST_GY_PER_FRACTION = 0.3
 _MOST_GY = 200.0
+_MOST_GY_IN_A_FRACTION = 3.0
 
 
 @dataclass(frozen=True)
@@ -155,10 +156,16 @@ class Case:
     ) -> Case:
         """A case from course DVHs. Text in place of a DVH says why that structure cannot be used."""
         structures = GivenStructures({n: d if isinstance(d, str) else DvhDose(d) for n, d in dvhs.items()})
-        # Only a target or the outline shows how high the dose goes: an organ may rightly get little.
+        # Only some structures show how high the dose goes: a gland may rightly get little.
         usable = {name for name, dvh in dvhs.items() if not isinstance(dvh, str)}
-        holds_peak = usable & {*structures.target_names, structures.outline_name}
-        expected = (fractions, prescription_gy) if holds_peak else (None, None)
+        telling = {*structures.target_names, structures.outline_name, *candidates(usable)[MUCOSA]}
+        expected = (fractions, prescription_gy if usable & set(structures.target_names) else None)
+        doubt = implausible_dose(structures.peak_gy, *(expected if usable & telling else (None, None)))
+        if usable and fractions != 1 and structures.peak_gy < _MOST_GY_IN_A_FRACTION:
+            doubt = doubt or (
+                f"No curve reaches {_MOST_GY_IN_A_FRACTION:g} Gy, so they may be of one fraction. Give "
+                "those of the whole course, with a target's among them."
+            )
         return cls(
             structures,
             patient or Patient(),
@@ -168,7 +175,7 @@ class Case:
             is_ion=is_ion,
             rbe_unstated=rbe_unstated,
             prescription_gy=prescription_gy,
-            dose_doubt=implausible_dose(structures.peak_gy, *expected),
+            dose_doubt=doubt,
             warnings=tuple(warnings),
             sources=(Source("dvh", str(source)),) if source else (),
         )

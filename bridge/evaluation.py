@@ -164,7 +164,7 @@ def _notes(
     if case.is_ion:
         notes.append("An ion plan; the model was fitted on photons.")
     for key, rule in model.range.covariates.items():
-        if key not in known and key not in model.covariates:
+        if key not in known and key not in model.covariates and all(organs[o].dose for o in model.organs):
             notes.append(f"Holds only where {key} is {rule}, which was not given.")
     return tuple(notes)
 

@@ -85,10 +85,12 @@ class _Search:
         self._kept_bytes = 0
         self._seen: set[Path] = set()
 
-    def add(self, path: Path) -> None:
-        if not path.is_dir():
-            self._add_files([path], named=True)
-            return
+    def add(self, paths: list[Path]) -> None:
+        self._add_files([path for path in paths if not path.is_dir()], named=True)
+        for path in filter(Path.is_dir, paths):
+            self._add_folder(path)
+
+    def _add_folder(self, path: Path) -> None:
         for folder, subfolders, names in os.walk(path, onerror=self._unreadable, followlinks=True):
             subfolders[:] = sorted(name for name in subfolders if self._is_new(Path(folder, name)))
             self._add_files(
@@ -121,8 +123,8 @@ class _Search:
             except InputError as error:
                 self.problems.append(error.problem)
         # Beside DICOM, a DVH file is the planning system's view of the same plan.
-        for path, head in others.items() if not has_rt else ():
-            self._add_dvhs(path, head, named)
+        for path, head in others.items() if named or not has_rt else ():
+            self._add_dvhs(path, head, must_be_dvh=named and not has_rt)
 
     def _add_dicom(self, file: DicomFile) -> None:
         if header := header_of(file):
@@ -134,10 +136,10 @@ class _Search:
         self._kept_bytes += size_bytes
         return self._kept_bytes <= _KEPT_BYTES
 
-    def _add_dvhs(self, path: Path, head: bytes, named: bool) -> None:
+    def _add_dvhs(self, path: Path, head: bytes, must_be_dvh: bool) -> None:
         from bridge.dvh_files import is_dvh_file, read_dvh_file
 
-        if not (named or is_dvh_file(path, head)):
+        if not (must_be_dvh or is_dvh_file(path, head)):
             return
         try:
             is_kept = self._has_room_for(path.stat().st_size)
@@ -206,8 +208,7 @@ def discover(
     """The cases under some files and folders, in bounded memory, and whatever could not be used."""
     given = [Path(paths)] if isinstance(paths, str | os.PathLike) else list(map(Path, paths))
     search = _Search(fractions)
-    for path in given:
-        search.add(path)
+    search.add(given)
     if sum_plans and len(search.pending) > 1:
         raise InputError("DVHs cannot be added up. Export the DVH of the plan sum, or the plans as DICOM.")
     links = link(search.unambiguous())

@@ -14,8 +14,9 @@ from bridge.dose.dvh import Dvh
 from bridge.errors import Problem, json_document
 from bridge.measurement import describe, measure
 from bridge.ntcp.covariates import Covariate, Value
-from bridge.ntcp.matching import MUCOSA, OrganResult
+from bridge.ntcp.matching import OrganResult
 from bridge.ntcp.model import Model
+from bridge.ntcp.organs import MUCOSA
 
 Status = Literal["ok", "partial", "out_of_range", "not_evaluated"]
 _CURVE_POINTS = 161

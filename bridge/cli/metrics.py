@@ -60,8 +60,7 @@ def _wanted(case: Case, rois: Sequence[str], problems: list[Problem]) -> Sequenc
 
 def _measured(case: Case, names: Sequence[str], metrics: Sequence[str], per_fraction: bool) -> dict[str, Any]:
     from bridge.measurement import measure
-    from bridge.ntcp.matching import MUCOSA
-    from bridge.ntcp.organs import organ_of
+    from bridge.ntcp.organs import MUCOSA, organ_of
 
     structures = {}
     for name in names:

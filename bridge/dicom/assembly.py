@@ -9,7 +9,7 @@ from dataclasses import replace
 from datetime import date
 
 from bridge.case import Case, Patient, Source, implausible_dose
-from bridge.dicom.dose_choice import Terms
+from bridge.dicom.dose_choice import Terms, lists_all_of
 from bridge.dicom.dose_grid import read_grid
 from bridge.dicom.elements import DicomFile
 from bridge.dicom.header import Header
@@ -19,6 +19,8 @@ from bridge.dose.grid import Dose
 from bridge.ntcp.covariates import COVARIATES
 
 _UNITS_IN_A_YEAR = {"Y": 1, "M": 12, "W": 52, "D": 365}
+_LAST_PLACEHOLDER_YEAR = 1901
+_SAME_AGE_YEARS = 2
 
 
 def build_case(
@@ -48,15 +50,19 @@ def build_case(
     if not plans:
         kind = "ions" if ion_doses else "photons"
         warnings.append(f"With no plan, the dose is taken as a whole course of {kind}.")
-    prescriptions_gy = [plan.prescription_gy for plan in plans]
-    prescription_gy = sum(filter(None, prescriptions_gy)) if plans and all(prescriptions_gy) else None
+    for plan in plans:
+        for keyword, value in (("PlanIntent", "VERIFICATION"), ("ApprovalStatus", "REJECTED")):
+            if files[plan].code(keyword) == value:
+                warnings.append(f"The plan {plan.label!r} is marked {value}, and so is not for treatment.")
 
     dose = dose_of(assembly.terms)
+    prescription_gy = _prescription_gy(plans, dose.peak_gy)
     doubts = [*_doubts(assembly), implausible_dose(dose.peak_gy, fractions, prescription_gy)]
     for plan in plans if len(plans) > 1 else ():
         # In a sum, one phase that is a single fraction would hide behind the others.
         if own := tuple(term for term in assembly.terms if term.dose.references == (plan.sop_instance_uid,)):
-            doubt = implausible_dose(dose_of(own).peak_gy, plan.fractions, plan.prescription_gy)
+            own_gy = None if plan.prescription_gy == prescription_gy else plan.prescription_gy
+            doubt = implausible_dose(dose_of(own).peak_gy, plan.fractions, own_gy)
             doubts.append(doubt and f"In the plan {plan.label!r}: {doubt}")
     case = Case(
         ContouredStructures(structure_set, dose, frame),
@@ -86,6 +92,14 @@ def build_case(
     return case
 
 
+def _prescription_gy(plans: Sequence[Header], peak_gy: float) -> float | None:
+    """Of the course. A boost plan states its own dose or the running total, and the peak tells which."""
+    stated_gy = [plan.prescription_gy for plan in plans if plan.prescription_gy]
+    if not plans or len(stated_gy) < len(plans):
+        return None
+    return min(sum(stated_gy), max(stated_gy), key=lambda total_gy: abs(total_gy - peak_gy))
+
+
 def _is_of_ions(dose: Header, plans: Sequence[Header]) -> bool:
     """By its plans or, without them, by the class that it says they are of."""
     return (
@@ -104,6 +118,13 @@ def _doubts(assembly: Assembly) -> Iterator[str]:
     for dose in assembly.doses:
         if dose.dose_type == "EFFECTIVE" and not _is_of_ions(dose, assembly.plans):
             yield "The dose is EFFECTIVE, which without an ion plan may mean EQD2. Export the PHYSICAL dose."
+        own = [plan for plan in assembly.plans if plan.sop_instance_uid in dose.references]
+        lists_groups = any(part.number is not None for part in dose.groups)
+        if dose.summation == "PLAN" and lists_groups and own and not lists_all_of(dose, own[0]):
+            yield (
+                "The dose says that it is of the whole plan, yet lists only some of its beams or fraction "
+                "groups. Export the whole plan's dose."
+            )
         if dose.is_zero:
             yield "One beam dose is zero throughout, so a beam may be missing. Export the whole plan's dose."
         if dose.summation.startswith("BEAM") and not assembly.plans:
@@ -132,21 +153,25 @@ def _date(text: str) -> date | None:
     return None
 
 
+def _age_years(files: Sequence[DicomFile], born: date | None, planned_at: str) -> int | None:
+    """Anonymisers leave birth dates such as 1900-01-01 or the day of the export, and ages such as 0."""
+    stated = re.fullmatch(r"(\d{1,3})([YMWD])", _agreed(files, "PatientAge"))
+    planned = _date(planned_at) or _date(files[0].code("StudyDate"))
+    ages = []
+    if born and planned and born.year > _LAST_PLACEHOLDER_YEAR:
+        ages.append(planned.year - born.year - ((planned.month, planned.day) < (born.month, born.day)))
+    if stated:
+        ages.append(int(stated[1]) // _UNITS_IN_A_YEAR[stated[2]])
+    ages = [age for age in ages if 0 < age <= COVARIATES["age"].high]
+    return ages[0] if ages and abs(ages[0] - ages[-1]) <= _SAME_AGE_YEARS else None
+
+
 def _patient(files: Sequence[DicomFile], planned_at: str) -> Patient:
-    born, age = _date(_agreed(files, "PatientBirthDate")), _agreed(files, "PatientAge")
-    stated = re.fullmatch(r"(\d{1,3})([YMWD])", age)
-    planned = _date(planned_at) or (None if stated else _date(files[0].code("StudyDate")))
-    years = None
-    if born and planned:
-        years = planned.year - born.year - ((planned.month, planned.day) < (born.month, born.day))
-    elif stated:
-        years = int(stated[1]) // _UNITS_IN_A_YEAR[stated[2]]
-    # Anonymisers put in birth dates such as 1900-01-01, or the day of the export.
-    is_age = years is not None and 0 < years <= COVARIATES["age"].high
+    born = _date(_agreed(files, "PatientBirthDate"))
     return Patient(
         files[0].text("PatientID"),
         next(filter(None, (file.text("PatientName") for file in files)), ""),
         {"M": "male", "F": "female"}.get(_agreed(files, "PatientSex")),
-        years if is_age else None,
+        _age_years(files, born, planned_at),
         born.strftime("%Y%m%d") if born else None,
     )

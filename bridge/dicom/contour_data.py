@@ -16,19 +16,18 @@ from bridge.dose.dvh import Floats
 from bridge.dose.ragged import batches
 from bridge.errors import InputError
 
+_CLOSED_TYPES = ("CLOSED", "INTERPOLATED_PLANAR")
 _BATCH_BYTES = 1 << 18
 
 
 def is_closed(contour: Item) -> bool:
-    return (
-        contour.raw("ContourGeometricType").lstrip().upper().startswith(b"CLOSED")
-        and "ContourData" in contour
-    )
+    """A type that is unknown counts, for `read_loops` to refuse: left out, it would shrink the structure."""
+    return not contour.code("ContourGeometricType").startswith(("POINT", "OPEN"))
 
 
 def first_z_mm(contour: Item) -> float | None:
     """A loop's level, without reading the rest of it."""
-    start, end = contour.spans[tag_of("ContourData")]
+    start, end = contour.spans.get(tag_of("ContourData"), (0, 0))
     with contextlib.suppress(ValueError, IndexError):
         z_mm = float(contour.framing.data[start : min(end, start + 200)].split(b"\\", 3)[2])
         return z_mm if abs(z_mm) <= MAX_COORDINATE_MM else None
@@ -50,12 +49,14 @@ def _numbers(text: bytes, count: int) -> Floats:
 def read_loops(contours: Sequence[Item]) -> Loops | None:
     """The loops, unless none has an area. InputError gives the cause alone, for the caller to place."""
     texts = [contour.raw("ContourData").rstrip(b"\0 ") for contour in contours]
-    values = np.array([text.count(b"\\") + 1 for text in texts], np.intp)
+    values = np.array([text.count(b"\\") + bool(text) for text in texts], np.intp)
     if values.sum() > 3 * MAX_CONTOUR_POINTS:
         raise InputError(f"It has over {MAX_CONTOUR_POINTS:,} contour points, which is the limit.")
     if (values % 3).any():
         raise InputError("A contour's coordinates do not come in threes: it is cut off or damaged.")
     for contour, count in zip(contours, values.tolist(), strict=True):
+        if count >= 9 and not (kind := contour.code("ContourGeometricType")).startswith(_CLOSED_TYPES):
+            raise InputError(f"A contour's type is {kind or 'not stated'}, so it may or may not be closed.")
         # One more or fewer is how exporters differ on repeating the first point.
         if abs((contour.integer("NumberOfContourPoints") or count // 3) - count // 3) > 1:
             raise InputError("A contour does not have the number of points that it states: it is damaged.")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -60,12 +60,17 @@ def choose(plan: Header, doses: Sequence[Header]) -> tuple[Choice, Terms]:
     return next((pair for pair in choices if pair[0].options), choices[0] if choices else nothing)
 
 
+def lists_all_of(dose: Header, plan: Header) -> bool:
+    """Whether a dose lists each of a plan's groups, with all its treatment beams or with none."""
+    listed: defaultdict[int | None, set[int]] = defaultdict(set)
+    for part in dose.groups:
+        listed[part.number].update(part.beams)
+    return all(g.number in listed and (listed[g.number] or set(g.beams)) >= set(g.beams) for g in plan.groups)
+
+
 def _covers_plan(dose: Header, plan: Header) -> bool:
     if dose.summation == "FRACTION" and len(plan.groups) != 1:
-        listed = {part.number: set(part.beams) for part in dose.groups}
-        return all(
-            g.number in listed and (listed[g.number] or set(g.beams)) >= set(g.beams) for g in plan.groups
-        )
+        return lists_all_of(dose, plan)
     return dose.summation == "PLAN" or (dose.summation == "MULTI_PLAN" and len(dose.references) == 1)
 
 

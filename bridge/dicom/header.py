@@ -120,17 +120,28 @@ def _beam_numbers(group: Item) -> set[int]:
     return {number for number in numbers if number is not None}
 
 
+def _without_meterset(group: Item) -> set[int | None]:
+    """Beams of 0 MU beside others that have some: imaging fields that are typed as treatment."""
+    metersets = {
+        b.integer("ReferencedBeamNumber"): b.number("BeamMeterset")
+        for b in group.items("ReferencedBeamSequence")
+    }
+    return {beam for beam, units in metersets.items() if units == 0} if any(metersets.values()) else set()
+
+
 def _plan(file: DicomFile) -> dict[str, Any]:
     beams = file.items("BeamSequence") + file.items("IonBeamSequence")
     unused = {
         beam.integer("BeamNumber") for beam in beams if beam.code("TreatmentDeliveryType") in _NOT_TREATMENT
     }
+    items = file.items("FractionGroupSequence")
+    delivered = [group for group in items if group.integer("NumberOfFractionsPlanned") != 0] or items
     groups = []
-    for group in file.items("FractionGroupSequence"):
+    for group in delivered:
         listed, fractions = _beam_numbers(group), group.integer("NumberOfFractionsPlanned")
-        if listed - unused or not listed:
+        if (treating := listed - unused - _without_meterset(group)) or not listed:
             stated = fractions if fractions and fractions > 0 else None
-            groups.append(Group(group.integer("FractionGroupNumber"), tuple(sorted(listed - unused)), stated))
+            groups.append(Group(group.integer("FractionGroupNumber"), tuple(sorted(treating)), stated))
     targets = [
         item for item in file.items("DoseReferenceSequence") if item.code("DoseReferenceType") == "TARGET"
     ]
@@ -179,6 +190,6 @@ def _dose(file: DicomFile) -> dict[str, Any]:
         "dose_type": file.code("DoseType"),
         "summation": summation,
         "has_grid": end > start,
-        "is_zero": summation == "BEAM"
+        "is_zero": summation.startswith("BEAM")
         and not np.frombuffer(file.framing.data, np.uint8, end - start, start).any(),
     }

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from bridge.dicom.dose_choice import Term, Terms, choose, preferred_types, unusable
 from bridge.dicom.header import ROLE_NAMES, Header
 from bridge.errors import InputError, Problem
+
+_ONE_PHASE = "A summed dose shows this plan to be one part of a longer course, whose risks are higher."
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,12 @@ def link(headers: Iterable[Header]) -> Links:
             _link_plans(in_course_order([plans[uid] for uid in uids]), doses_of, sets, links)
         except InputError as error:
             links.problems.append(error.problem)
+
+    phases = {uid for header in ordered if header.summation == "MULTI_PLAN" for uid in header.references}
+    for place, assembly in enumerate(links.assemblies):
+        dose = assembly.doses[0]
+        if dose.summation != "MULTI_PLAN" and dose.references[0] in phases:
+            links.assemblies[place] = replace(assembly, warnings=(*assembly.warnings, _ONE_PHASE))
 
     wanted = {uid for plan in plans.values() for uid in plan.references}
     for uid, structures in sets.items():

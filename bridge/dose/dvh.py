@@ -13,6 +13,7 @@ from bridge.errors import InputError
 
 Floats = NDArray[np.floating[Any]]
 _ROUNDING = 1e-6
+_ABSURD_GY = 1e18
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -36,6 +37,8 @@ class Dvh:
             raise InputError("The DVH holds a value that is not a number.")
         if dose[0] < 0 or (np.diff(dose) < 0).any():
             raise InputError("The DVH's doses must rise from 0 Gy or more.")
+        if dose[-1] > _ABSURD_GY:
+            raise InputError(f"The DVH reaches {dose[-1]:.3g} Gy, which is absurd.")
         if (np.diff(fraction) > _ROUNDING).any():
             raise InputError("The DVH's volume rises with dose. Give the cumulative DVH.")
         if abs(fraction[0] - 1) > _ROUNDING or abs(fraction[-1]) > _ROUNDING:

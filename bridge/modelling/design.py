@@ -17,9 +17,8 @@ from bridge.ntcp.covariates import COVARIATES, CovariateSpec, plain_word
 from bridge.ntcp.fitted_forms import SIDE, SIDES
 from bridge.ntcp.forms import Feature, Formula, Logistic, Term
 from bridge.ntcp.library import builtin_models
-from bridge.ntcp.matching import MUCOSA
 from bridge.ntcp.model import OwnCovariate
-from bridge.ntcp.organs import ORGANS
+from bridge.ntcp.organs import MUCOSA, ORGANS
 from bridge.tables import column_key, is_blank
 
 FEATURE_SETS = {

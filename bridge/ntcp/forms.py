@@ -33,7 +33,10 @@ class Feature:
         organs, dot, metric = name.partition(".")
         if not dot:
             raise InputError(f"{name!r} is not of the form ORGAN.METRIC, as in parotid_l.Mean[Gy].")
-        return cls(_organs(organs), Metric.parse(metric))
+        feature = cls(_organs(organs), Metric.parse(metric))
+        if len(feature.organs) > 1 and feature.metric.kind in ("length", "circumference", "moment"):
+            raise InputError(f"{metric} is defined for one organ, not for several joined by +.")
+        return feature
 
     @cached_property
     def name(self) -> str:

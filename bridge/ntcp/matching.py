@@ -9,13 +9,12 @@ from typing import TYPE_CHECKING, Any, Literal
 from bridge.case import Case
 from bridge.dose.structure_dose import StructureDose, Unusable
 from bridge.errors import InputError
-from bridge.ntcp.organs import ORGANS, PLAUSIBLE_CC, candidates
+from bridge.ntcp.organs import MUCOSA, ORGANS, PLAUSIBLE_CC, candidates
 
 if TYPE_CHECKING:
     from bridge.settings import Settings
 
 How = Literal["name", "alias", "stand_in", "chosen"]
-MUCOSA = "pharyngeal_mucosa"
 SHORTEST_MUCOSA_MM = 100.0
 WRONG_SIDE_MM = 5.0
 

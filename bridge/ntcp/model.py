@@ -74,6 +74,8 @@ class OwnCovariate(Strict):
     def _is_bounded(self) -> Self:
         if (self.values is None) == (self.min is None or self.max is None):
             raise ValueError("give either values, or min and max")
+        if len({isinstance(value, str) for value in self.values or ()}) > 1:
+            raise ValueError("values must be all numbers, or all in quotes")
         return self
 
     def spec(self, key: str) -> CovariateSpec:
@@ -141,6 +143,8 @@ class Model(Strict):
                 raise ValueError(f"{key} is not a covariate: mend it, or declare it under own_covariates")
         for key, rule in self.range.covariates.items():
             self._check_values(key, rule.values, f"range.covariates.{key}.values")
+            if (values := self.specs[key].values) and not any(map(rule.allows, values)):
+                raise ValueError(f"range.covariates.{key} allows none of its values")
         if isinstance(self.formula, Logistic):
             self._check_terms(self.formula)
         elif isinstance(self.formula, Forest):

@@ -9,8 +9,9 @@ import unicodedata
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
+MUCOSA = "pharyngeal_mucosa"
 ORGANS = {
-    "pharyngeal_mucosa": "Pharyngeal mucosa",
+    MUCOSA: "Pharyngeal mucosa",
     "parotid_l": "Left parotid",
     "parotid_r": "Right parotid",
     "submandibular_l": "Left submandibular gland",

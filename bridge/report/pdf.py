@@ -3,7 +3,7 @@
 from pathlib import PureWindowsPath
 
 from bridge.case import Case
-from bridge.ntcp.matching import MUCOSA
+from bridge.ntcp.organs import MUCOSA
 from bridge.report import details, figures, summary
 from bridge.report.blocks import Block, Grid, Heading, PageBreak, Panel, Paragraph, Table, Text, small
 from bridge.report.stamp import Stamp

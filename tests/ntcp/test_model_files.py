@@ -68,6 +68,7 @@ def test_lkb_on_eqd2(tmp_path):
         ('"local"', '"dean2018"', "Another model has the id"),
         ("range.fractions = { min = 20, max = 40 }", "", "range"),
         ("id =", "format = 2\nid =", "format"),
+        ('["yes", "no"]', '["yes", 0]', "all numbers"),
     ],
 )
 def test_a_faulty_file_is_refused_by_cause(tmp_path, old, new, named):
