@@ -17,7 +17,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import click
-from pydicom import dcmread
+from pydicom import Dataset, dcmread
 
 from benchmarks.common import show
 from benchmarks.ledger_fill import fill
@@ -124,13 +124,22 @@ def soak(folder: Path, cases: int, senders: int, kills: int, seed: int, workers:
     return findings
 
 
+def _identity(data: bytes) -> Dataset:
+    return dcmread(io.BytesIO(data), specific_tags=["SOPInstanceUID", "PatientID", "PatientName"])
+
+
+def _body(data: bytes) -> bytes:
+    """Without the file meta, which each receiver writes anew."""
+    return data[144 + int.from_bytes(data[140:144], "little") :]
+
+
 def _judge(findings: Findings, service: Service, received: list[Received], cases: int) -> None:
     at_archive, in_folder = defaultdict(dict), defaultdict(list)
     for each in received:
-        dataset = each.dataset
-        findings.doubly_sent += dataset.SOPInstanceUID in at_archive[dataset.PatientID]
-        if at_archive[dataset.PatientID].setdefault(dataset.SOPInstanceUID, dataset) != dataset:
-            findings.faults.append(f"{dataset.PatientID}: two contents under one UID")
+        report = _identity(each.data)
+        findings.doubly_sent += report.SOPInstanceUID in at_archive[report.PatientID]
+        if at_archive[report.PatientID].setdefault(report.SOPInstanceUID, body := _body(each.data)) != body:
+            findings.faults.append(f"{report.PatientID}: two contents under one UID")
     for folder in service.config.output.folder.iterdir():
         files = {path.name: path.read_bytes() for path in folder.iterdir()}
         in_folder[json.loads(files["result.json"])["cases"][0]["patient_id"]].append(files)
@@ -143,10 +152,10 @@ def _judge(findings: Findings, service: Service, received: list[Received], cases
             continue
         (files,) = in_folder[patient]
         (entry,) = json.loads(files["result.json"])["cases"]
-        reports = [dcmread(io.BytesIO(files[name])) for name in ("sr.dcm", "pdf.dcm")]
-        if at_archive[patient] != {each.SOPInstanceUID: each for each in reports}:
+        reports = {name: _identity(files[name]) for name in ("sr.dcm", "pdf.dcm")}
+        if at_archive[patient] != {each.SOPInstanceUID: _body(files[name]) for name, each in reports.items()}:
             findings.faults.append(f"{patient}: the archive's reports are not the output folder's")
-        names = {entry["patient_name"], *(str(each.PatientName) for each in reports)}
+        names = {entry["patient_name"], *(str(each.PatientName) for each in reports.values())}
         if (
             names != {f"SYNTHETIC^Soak{number}"}
             or abs(entry["structures"]["Parotid_L"]["Mean[Gy]"] - _mean_gy(number)) > 0.01
