@@ -88,7 +88,8 @@ def command(
         finish({"cases": [], "comparisons": []}, [error.problem, *problems])
 
     # Only now have the contours been read.
-    problems += dict.fromkeys(fault for case in (first, *rest) for fault in case.structures.refusals.values())
+    refusals = [refusal for case in (first, *rest) for refusal in case.structures.refusals.values()]
+    problems = list(dict.fromkeys([*problems, *refusals]))
 
     if out:
         from bridge.report.comparison import comparison_pdf
@@ -101,5 +102,5 @@ def command(
         from bridge.cli.show_blocks import show_decision
         from bridge.report.comparison import comparison_blocks
 
-        show_decision(first.patient, comparison_blocks(comparison), out)
+        show_decision(comparison.reference.result, comparison_blocks(comparison), out)
     finish(comparison.to_dict(), problems)

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from bridge.case import Patient
 from bridge.cli.terminal import say, show_table
 from bridge.report.blocks import Block, Grid, Heading, Panel, Paragraph, Table, Text
+from bridge.report.summary import command_line
 from bridge.report.wording import DISCLAIMER, person_name
+from bridge.result import Result
 
 
 def _text(block: Block) -> str:
@@ -44,7 +45,8 @@ def show(block: Block) -> None:
             say(text, bold=isinstance(block, Heading))
 
 
-def show_decision(patient: Patient, blocks: Sequence[Block], folder: Path | None) -> None:
+def show_decision(result: Result, blocks: Sequence[Block], folder: Path | None) -> None:
+    patient = result.case.patient
     say(" | ".join(filter(None, [person_name(patient.name), f"ID {patient.id or 'not given'}"])), bold=True)
-    show([*blocks, f"Written to {folder}" if folder else "", DISCLAIMER])
+    show([*blocks, *command_line(result.to_dict()), f"Written to {folder}" if folder else "", DISCLAIMER])
     say()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -112,9 +113,13 @@ def compare(
 
 
 def _refuse_other_patients(cases: Sequence[Case]) -> None:
+    patients = [case.patient for case in cases]
+    # Systems write one name in several ways, so the family name counts only where an ID is missing.
+    names = [re.split("[=^,]", patient.name)[0].strip().upper() for patient in patients]
     for what, values in (
-        ("IDs", [case.patient.id for case in cases]),
-        ("birth dates", [case.patient.birth_date for case in cases]),
+        ("IDs", [patient.id for patient in patients]),
+        ("birth dates", [patient.birth_date for patient in patients]),
+        ("names", [] if all(patient.id for patient in patients) else names),
     ):
         stated = [value for value in dict.fromkeys(values) if value]
         if len(stated) > 1:

@@ -53,7 +53,7 @@ def organ_fields(case: CaseRecord, last: Entry) -> list[Field]:
         blank = "By name" if chosen or match["how"] == "chosen" else f"By name: {found}"
         # A choice that a newer structure set lacks must stay in sight, so that it can be undone.
         options = {name: name for name in [*case.results[0].roi_names, chosen] if name}
-        return Field(_ORGAN + organ, ORGANS[organ], chosen, blank, options, match["roi"] is None)
+        return Field(_ORGAN + organ, ORGANS[organ], chosen, blank, options, bool(match["reason"]))
 
     return [field(organ) for organ in ORGANS]
 

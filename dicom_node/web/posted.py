@@ -19,6 +19,7 @@ from dicom_node.web.results import known_of
 from dicom_node.web.shapes import Evaluated, Evaluation, OrganNames, PostedPlan, RoiNames, Structure
 
 _WHOLE_VOLUME = {"fraction": 1.0, "percent": 100.0, "cc": None}
+_LEAST_SAMPLED = 0.9  # a DVH's volume and the contour's are sampled differently
 
 
 def name_organs(asked: RoiNames, settings: Settings) -> OrganNames:
@@ -42,9 +43,15 @@ def name_organs(asked: RoiNames, settings: Settings) -> OrganNames:
 def _curve(structure: Structure, plan: PostedPlan) -> Dvh | str:
     """A structure's course DVH, or why it has none: one bad organ leaves the other models their numbers."""
     gy_per_unit = GY_PER_UNIT[plan.dose_unit.lower()] * (plan.fractions if plan.dose_per == "fraction" else 1)
-    dose_gy, volume = gy_per_unit * np.array(structure.dose), np.array(structure.volume)
+    # A planning system's rounding may leave a value just under 0.
+    dose_gy, volume = gy_per_unit * np.maximum(structure.dose, 0), np.maximum(structure.volume, 0)
     if reason := outside_grid(structure.coverage):
         return reason
+    whole_cc = structure.volume_cc if plan.volume_unit == "cc" else None
+    if whole_cc and 0 < volume.max(initial=0) < _LEAST_SAMPLED * whole_cc:
+        return (
+            f"Its DVH holds {volume.max():.3g} of its {whole_cc:.3g} cc. Check that the dose grid covers it."
+        )
     try:
         return from_cumulative(dose_gy, volume, _WHOLE_VOLUME[plan.volume_unit], structure.volume_cc)
     except InputError as error:

@@ -1,9 +1,18 @@
 """The API's requests and replies. The OpenAPI description is made from these."""
 
+import re
 from datetime import datetime
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    model_validator,
+)
 
 from bridge.errors import JSON_FORMAT, Problem
 from bridge.optimise.advice import Advice
@@ -26,10 +35,12 @@ Count = Annotated[
     BeforeValidator(lambda n: int(n) if isinstance(n, float) and n.is_integer() else n),
 ]
 Probability = Annotated[float, Field(ge=0, le=1)]
+# The pages show SYNTHETIC^Phantom as "SYNTHETIC, Phantom", and users type or paste what they see.
+Words = Annotated[Name, AfterValidator(lambda text: re.sub(r"[,;()]", " ", text))]
 
 
 class Paging(Strict):
-    search: Name = Field(
+    search: Words = Field(
         default="", description="Words that the patient's ID or name, or the plan's label, hold."
     )
     offset: Number = 0

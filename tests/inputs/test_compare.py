@@ -156,6 +156,14 @@ def test_different_patients_are_refused(patient):
         compare(plan(Patient("P1", birth_date="19600101")), [plan(patient)])
 
 
+def test_names_tell_patients_apart_only_where_an_id_is_missing():
+    one = plan(Patient("P1", "SYNTHETIC^Phantom"))
+    with pytest.raises(InputError, match="names SYNTHETIC and OTHER"):
+        compare(one, [plan(Patient("", "OTHER^Phantom"))])
+    for same in (Patient("P1", "OTHER^Phantom"), Patient("", "Synthetic^P")):
+        assert compare(one, [plan(same)]).differences[0].models["dijkema2010_left"].delta_ntcp == 0
+
+
 @pytest.mark.parametrize(("others", "pages"), [(1, 1), (2, 1), (3, 1), (6, 1), (7, 2)])
 def test_the_pdf_is_one_page_for_up_to_six_other_plans(program, others, pages):
     patient = Patient("P1", "#panic()^<b>*x*")
@@ -216,6 +224,7 @@ def test_the_top_of_a_dvh_file_is_not_called_the_plans_maximum(cli, tmp_path):
     text = cli("compare", tmp_path / "a.csv", tmp_path / "a.csv", "--fractions", 35).stdout
     assert "Highest dose in the structures given" in text
     assert "Maximum dose" not in text
+    assert "--organ ORGAN=NAME (pharyngeal_mucosa, parotid_r," in text
 
 
 def test_the_reference_is_never_picked_by_chance(cli, tmp_path):

@@ -27,6 +27,7 @@ def models(client, body):
     ("structure", "units"),
     [
         (uniform("Parotid_L", 25), {"fractions": 35.0}),
+        ({"name": "Parotid_L", "dose": [-1e-4, 50], "volume": [1, -1e-4]}, {}),
         (uniform("PAROTID LT", 2500, 100), {"dose_unit": "cGy", "volume_unit": "percent"}),
         (uniform("Lt_parotid", 25 / 35, 21.5), {"dose_per": "fraction", "volume_unit": "cc"}),
         ({"name": "Parotid_L", "dose": [0, 50], "volume": [1, 0]}, {"radiation": "ion_rbe_weighted"}),
@@ -147,6 +148,7 @@ def test_plain_text_gives_numbers_ranges_and_errors_in_words(client):
         (plan(uniform("Parotid_L", -25)), "dose"),
         (plan({"name": "Parotid_L", "dose": [0, 1], "volume": [1]}), "one for each"),
         (plan({"name": "Parotid_L", "dose": [0, 1, 2], "volume": [0.1, 1, 0]}), "rises"),
+        (plan(uniform("Parotid_L", 25, 15, volume_cc=30), volume_unit="cc"), "holds 15 of its 30 cc"),
         (plan(covariates={"site": "knee"}), "site cannot be"),
         (plan(age_years=600), "age cannot be"),
         (plan(organs={"knee": "Parotid_L"}), "not an organ"),

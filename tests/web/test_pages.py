@@ -23,6 +23,7 @@ def test_search_filter_and_paging(node, client):
     waiting = words(client.get("/", params={"search": "paged", "state": "waiting"}))
     assert re.findall(r"PAGED-\d", waiting) == ["PAGED-3"]
     assert "RT Dose" in waiting
+    assert "1 to 4 of 4" in words(client.get("/", params={"search": "SYNTHETIC, Ölçek"}))
     assert "No case matches" in words(client.get("/", params={"search": "%' OR 1=1 --"}))
 
 
@@ -67,6 +68,12 @@ def test_a_poll_gets_the_page_only_after_a_change(node, client, send):
     assert client.get(f"/cases/{case.id}?poll={version}").status_code == 204
     node.service.edit("POLLED", {"age": 70}, "a colleague")
     assert client.get(f"/cases/{case.id}?poll={version}").status_code == 200
+
+
+def test_a_structure_that_matches_but_is_empty_needs_a_choice(client, send):
+    export = box_case("HOLLOW")
+    export.structures.ROIContourSequence[0].ContourSequence = []
+    assert "Left parotid needed" in words(client.get(f"/cases/{send(export).id}"))
 
 
 def test_choosing_a_structure_issues_a_new_report_and_can_be_undone(node, client, send):
