@@ -142,6 +142,8 @@ class _Search:
         if not (must_be_dvh or is_dvh_file(path, head)):
             return
         try:
+            if path.suffix.lower() == ".zip":
+                raise InputError("This is a zip archive. Unpack it, and give the folder.", path)
             is_kept = self._has_room_for(path.stat().st_size)
             for place, case in enumerate(read_dvh_file(path, self.fractions)):
                 content = case if is_kept else place

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import date
 
@@ -21,6 +21,7 @@ from bridge.ntcp.covariates import COVARIATES
 _UNITS_IN_A_YEAR = {"Y": 1, "M": 12, "W": 52, "D": 365}
 _LAST_PLACEHOLDER_YEAR = 1901
 _SAME_AGE_YEARS = 2
+_ONE_FRACTION = 1.5
 
 
 def build_case(
@@ -58,12 +59,13 @@ def build_case(
     dose = dose_of(assembly.terms)
     prescription_gy = _prescription_gy(plans, dose.peak_gy)
     doubts = [*_doubts(assembly), implausible_dose(dose.peak_gy, fractions, prescription_gy)]
-    for plan in plans if len(plans) > 1 else ():
-        # In a sum, one phase that is a single fraction would hide behind the others.
-        if own := tuple(term for term in assembly.terms if term.dose.references == (plan.sop_instance_uid,)):
-            own_gy = None if plan.prescription_gy == prescription_gy else plan.prescription_gy
-            doubt = implausible_dose(dose_of(own).peak_gy, plan.fractions, own_gy)
-            doubts.append(doubt and f"In the plan {plan.label!r}: {doubt}")
+    if len(plans) > 1:
+        own = {
+            p: tuple(t for t in assembly.terms if t.dose.references == (p.sop_instance_uid,)) for p in plans
+        }
+        doubts += _phase_doubts(
+            {p: dose_of(terms).peak_gy for p, terms in own.items() if terms}, prescription_gy
+        )
     case = Case(
         ContouredStructures(structure_set, dose, frame),
         _patient(list(files.values()), plans[0].planned_at if plans else ""),
@@ -100,6 +102,22 @@ def _prescription_gy(plans: Sequence[Header], peak_gy: float) -> float | None:
     return min(sum(stated_gy), max(stated_gy), key=lambda total_gy: abs(total_gy - peak_gy))
 
 
+def _phase_doubts(peaks_gy: Mapping[Header, float], course_gy: float | None) -> Iterator[str]:
+    """In a sum, one phase that is a single fraction would hide behind the others."""
+    daily_gy = max(
+        (peak_gy / plan.fractions for plan, peak_gy in peaks_gy.items() if plan.fractions), default=0
+    )
+    for plan, peak_gy in peaks_gy.items():
+        own_gy = None if plan.prescription_gy == course_gy else plan.prescription_gy
+        if doubt := implausible_dose(peak_gy, plan.fractions, own_gy):
+            yield f"In the plan {plan.label!r}: {doubt}"
+        elif not own_gy and (plan.fractions or 0) > 1 and peak_gy < _ONE_FRACTION * daily_gy:
+            yield (
+                f"The plan {plan.label!r} peaks at {peak_gy:.3g} Gy in {plan.fractions} fractions, about "
+                "what another phase gives in one. Export the dose of all its fractions."
+            )
+
+
 def _is_of_ions(dose: Header, plans: Sequence[Header]) -> bool:
     """By its plans or, without them, by the class that it says they are of."""
     return (
@@ -127,8 +145,9 @@ def _doubts(assembly: Assembly) -> Iterator[str]:
             )
         if dose.is_zero:
             yield "One beam dose is zero throughout, so a beam may be missing. Export the whole plan's dose."
-        if dose.summation.startswith("BEAM") and not assembly.plans:
-            yield "The dose is of some beams only. Give the whole plan's dose, or the plan with every beam's."
+        lists_beams = dose.summation.startswith("FRACTION") and any(part.beams for part in dose.groups)
+        if (dose.summation.startswith("BEAM") or lists_beams) and not assembly.plans:
+            yield "The dose may be of some beams only. Give the plan with it, and every beam's dose."
 
 
 def _source(header: Header, file: DicomFile) -> Source:

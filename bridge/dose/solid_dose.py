@@ -71,6 +71,13 @@ class SolidDose(StructureDose):
     def mean_gy(self) -> float:
         return mean_over(self._patch.dose_gy, self._patch, self._solid, self._tiles)
 
+    @property
+    def undosed_fraction(self) -> float:
+        zeros = self._patch.dose_gy == 0
+        return (
+            mean_over(zeros.astype(np.float32), self._patch, self._solid, self._tiles) if zeros.any() else 0.0
+        )
+
     @cached_property
     def _extremes(self) -> Extremes:
         return Extremes(self._patch, self._solid)

@@ -49,6 +49,11 @@ class StructureDose(ABC):
         return None
 
     @property
+    def undosed_fraction(self) -> float:
+        """The share in which a dose grid holds exactly 0, as where the dose was not calculated."""
+        return 0.0
+
+    @property
     def min_gy(self) -> float:
         return self.extremes_gy[0]
 
@@ -140,6 +145,10 @@ class ScaledDose(StructureDose):
     @cached_property
     def mean_gy(self) -> float:
         return self._original.mean_gy * self._factor
+
+    @property
+    def undosed_fraction(self) -> float:
+        return self._original.undosed_fraction
 
     @cached_property
     def extremes_gy(self) -> tuple[float, float]:

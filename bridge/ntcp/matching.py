@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 How = Literal["name", "alias", "stand_in", "chosen"]
 SHORTEST_MUCOSA_MM = 100.0
 WRONG_SIDE_MM = 5.0
+# Air in the pharynx and at the skin may hold no dose.
+MOST_UNDOSED = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,6 +93,11 @@ def _usable(case: Case, organ: str, how: How, names: list[str], by_name: list[st
         return replace(found, reason=error.message)
 
     warnings = list(dose.warnings)
+    if not case.is_ion and (undosed := dose.undosed_fraction) > MOST_UNDOSED:
+        warnings.append(
+            f"{undosed:.0%} of {name} has exactly 0 Gy, which photons do not give. If the dose was not "
+            "calculated there, the risk is too low."
+        )
     low_cc, high_cc = PLAUSIBLE_CC[organ]
     if how == "stand_in":
         warnings.append(

@@ -5,7 +5,8 @@ from pydicom import Dataset
 
 import bridge
 from bridge.commissioning.check import through_files
-from tests.exports.support import MEAN_GY, MODEL, contours, parotid, phases, with_doses
+from bridge.synthetic import Roi, simple_case
+from tests.exports.support import CUBE, GRID, MEAN_GY, MODEL, contours, parotid, phases, with_doses
 from tests.ntcp.cases import case_of
 
 
@@ -95,3 +96,14 @@ def test_dvhs_of_one_fraction(gland_gy, status):
 def test_a_shell_pattern_may_match_a_log(cli, tmp_path):
     (tmp_path / "export.log").write_text("Exported 3 objects")
     assert cli("evaluate", *parotid().write(tmp_path), tmp_path / "export.log").exit_code == 0
+
+
+def test_a_short_boost_that_is_one_fraction(tmp_path):
+    phases((30, 30 / 35), (5, 1 / 35)).write(tmp_path)
+    (case,) = bridge.load(tmp_path, sum_plans=True)
+    assert "Phase 2" in bridge.evaluate(case).models[MODEL].reason
+
+
+def test_a_grid_that_is_padded_with_zeros_is_flagged():
+    export = simple_case([Roi("Parotid_L", CUBE)], lambda x, y, z: 50.0 * (x > 42), GRID)
+    assert "60% of Parotid_L has exactly 0 Gy" in model_of(export).notes[0]
