@@ -6,6 +6,7 @@ Afterwards every acknowledged case must have one report, under one set of UIDs, 
 import io
 import json
 import random
+import re
 import statistics
 import tempfile
 import threading
@@ -118,9 +119,9 @@ def soak(folder: Path, cases: int, senders: int, kills: int, seed: int, workers:
                 each.result()
         _wait(lambda: _is_drained(service), "the last reports")
         _judge(findings, service, [each for archive in archives for each in archive.received], cases)
-    findings.faults += [
-        line for line in node.log.read_text().splitlines() if '"fault"' in line or line[0] != "{"
-    ]
+    # Python itself prints a traceback in a worker whose node is killed as it is spawned; ours are faults.
+    ours = re.compile(r'"fault"|File ".*(bridge|dicom_node)')
+    findings.faults += filter(ours.search, node.log.read_text().splitlines())
     return findings
 
 

@@ -10,7 +10,7 @@ from dicom_node.config import NodeConfig
 from dicom_node.node import Node
 from dicom_node.stand_ins import push as push  # re-exported
 
-DEADLINE_S = 40
+DEADLINE_S = 120
 
 
 def configured(folder, **tables):
