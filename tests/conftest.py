@@ -1,11 +1,10 @@
-import os
-import shutil
-import sysconfig
+import subprocess
 from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 
+from benchmarks.common import find_program
 from dicom_node.cli import main
 from tests.support import need
 
@@ -19,12 +18,8 @@ def shared_data():
 
 @pytest.fixture(scope="session")
 def program():
-    # pynetdicom installs its own storescu, storescp and echoscu, which are no independent peers.
-    folders = [folder for folder in os.get_exec_path() if not (Path(folder) / "qrscp").exists()]
-    search = os.pathsep.join(folder for folder in folders if folder != sysconfig.get_path("scripts"))
-
     def find(name):
-        path = shutil.which(name, path=search)
+        path = find_program(name)
         need(path, f"{name} is not installed")
         return path
 
@@ -34,3 +29,21 @@ def program():
 @pytest.fixture
 def cli():
     return lambda *args: CliRunner().invoke(main, [str(arg) for arg in args], catch_exceptions=False)
+
+
+@pytest.fixture
+def pages(program):
+    """The text of a PDF, in bytes or a file, by page. Each run of white space is one space."""
+
+    def read(pdf):
+        command = [program("pdftotext"), "-raw", "-enc", "UTF-8", "-", "-"]
+        data = pdf if isinstance(pdf, bytes) else Path(pdf).read_bytes()
+        text = subprocess.run(command, input=data, capture_output=True, check=True).stdout.decode()
+        return [" ".join(page.split()) for page in text.split("\f")[:-1]]
+
+    return read
+
+
+@pytest.fixture
+def pdf_text(pages):
+    return lambda pdf: " ".join(pages(pdf))

@@ -1,5 +1,4 @@
 import json
-import subprocess
 from statistics import NormalDist
 
 import pytest
@@ -164,14 +163,13 @@ def test_names_tell_patients_apart_only_where_an_id_is_missing():
         assert compare(one, [plan(same)]).differences[0].models["dijkema2010_left"].delta_ntcp == 0
 
 
-@pytest.mark.parametrize(("others", "pages"), [(1, 1), (2, 1), (3, 1), (6, 1), (7, 2)])
-def test_the_pdf_is_one_page_for_up_to_six_other_plans(program, others, pages):
+@pytest.mark.parametrize(("others", "count"), [(1, 1), (2, 1), (3, 1), (6, 1), (7, 2)])
+def test_the_pdf_is_one_page_for_up_to_six_other_plans(pages, others, count):
     patient = Patient("P1", "#panic()^<b>*x*")
     comparison = compare(plan(patient), [plan(patient, PTV=66, **SPARED)] * others)
-    text = subprocess.run(
-        [program("pdftotext"), "-", "-"], input=comparison_pdf(comparison), capture_output=True, check=True
-    ).stdout.decode()
-    assert text.count("\f") == pages
+    found = pages(comparison_pdf(comparison))
+    text = " ".join(found)
+    assert len(found) == count
     for expected in (
         "#panic(), <b>*x*",
         "Target coverage is lower",

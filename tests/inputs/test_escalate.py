@@ -1,5 +1,4 @@
 import json
-import subprocess
 from statistics import NormalDist
 
 import pytest
@@ -83,7 +82,7 @@ def test_a_stand_in_is_named_beside_a_model_that_has_no_limit():
     assert "Larynx stands in for the pharyngeal mucosa" in repr(escalation_blocks(found))
 
 
-def test_the_command(cli, program, tmp_path):
+def test_the_command(cli, pages, tmp_path):
     box_case(mean_gy=25).write(tmp_path / "plan")
     result = cli(
         "escalate", tmp_path / "plan", "--limit", "dijkema2010_left=50%", "--json", "--out", tmp_path
@@ -91,8 +90,9 @@ def test_the_command(cli, program, tmp_path):
     (case,) = json.loads(result.stdout)["cases"]
     assert (result.exit_code, case["scale"]) == (0, pytest.approx(1.596, abs=1e-3))
     (pdf,) = tmp_path.glob("*/escalation.pdf")
-    text = subprocess.run([program("pdftotext"), pdf, "-"], capture_output=True, check=True).stdout.decode()
-    assert (text.count("\f"), "Largest scale: 1.59" in text, "Risk against dose" in text) == (1, True, True)
+    (text,) = pages(pdf)
+    assert "Largest scale: 1.59" in text
+    assert "Risk against dose" in text
     assert (
         "Largest scale: 1.59" in cli("escalate", tmp_path / "plan", "--limit", "dijkema2010_left=0.5").stdout
     )

@@ -1,5 +1,4 @@
 import json
-import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -24,13 +23,6 @@ def narrow(rows):
 def train(run, tmp_path):
     return lambda path, *more, status=0: run(
         "train", path, "--outcome", "dysphagia", *QUICK, "--out", tmp_path / "out", *more, status=status
-    )
-
-
-@pytest.fixture
-def pdf_text(program):
-    return lambda path: " ".join(
-        subprocess.check_output([program("pdftotext"), path, "-"], text=True).split()
     )
 
 

@@ -1,7 +1,6 @@
 """The pages in real Chromium."""
 
 import re
-import subprocess
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -48,7 +47,7 @@ def look_now(page):
     page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
 
 
-def test_from_a_range_to_a_number_a_comparison_and_the_pdf(node, page, program):
+def test_from_a_range_to_a_number_a_comparison_and_the_pdf(node, page, pdf_text):
     push(node.scp_port, *head_and_neck("JOURNEY", "SYNTHETIC^Journey", second_plan=True).datasets)
     first, _ = sorted(settled(node.service, "JOURNEY"), key=lambda case: case.plan_label)
 
@@ -71,7 +70,7 @@ def test_from_a_range_to_a_number_a_comparison_and_the_pdf(node, page, program):
     def downloaded_text():
         with page.expect_download() as download:
             page.get_by_role("link", name="Download PDF").click()
-        return subprocess.check_output([program("pdftotext"), download.value.path(), "-"]).decode()
+        return pdf_text(download.value.path())
 
     report = downloaded_text()
     assert shown in report and "JOURNEY" in report and "Physicist" in " ".join(report.split())
