@@ -130,7 +130,7 @@ def _by_beams(group: Group, beams_of: dict[Term, set[int]]) -> Choice:
     counts = Counter(beam for term, beams in beams_of.items() if not term.dose.is_zero for beam in beams)
     if twice := sorted(beam for beam, count in counts.items() if count > 1):
         return Choice(
-            fault=f"{_beams(twice).capitalize()} would be counted twice. Export each beam's dose once."
+            fault=f"{_beams(twice).capitalize()} would be counted twice. Export the whole plan's dose."
         )
     if absent := sorted(set(group.beams).difference(*beams_of.values())):
         return Choice(lacks=f"the RT Dose of {_beams(absent)}")

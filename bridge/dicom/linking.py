@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -179,6 +180,10 @@ def assembled(
                 f"{ROLE_NAMES[headers[0].role]}. Check that the files are of one patient.",
                 header.source,
             )
+    if len({re.sub(r"[\W_]", "", h.patient_name.split("=")[0].casefold()) for h in headers} - {""}) > 1:
+        if not structures.patient_id:
+            raise InputError("The objects have no patient ID, and their names differ.", structures.source)
+        notes.append("The objects agree on the patient's ID, but not on the name.")
     placed = [header for header in reversed(headers) if header.frames_of_reference]
     for header in placed:
         if placed[0].frames_of_reference[0] not in header.frames_of_reference and placed[0] is not header:

@@ -107,3 +107,13 @@ def test_a_short_boost_that_is_one_fraction(tmp_path):
 def test_a_grid_that_is_padded_with_zeros_is_flagged():
     export = simple_case([Roi("Parotid_L", CUBE)], lambda x, y, z: 50.0 * (x > 42), GRID)
     assert "60% of Parotid_L has exactly 0 Gy" in model_of(export).notes[0]
+
+
+def test_names_that_differ_are_flagged_and_without_an_id_refused():
+    export = parotid()
+    export.doses[0].PatientName = "SYNTHETIC^Other"
+    assert "not on the name" in through_files(export).warnings[0]
+    for dataset in export.datasets:
+        dataset.PatientID = ""
+    with pytest.raises(bridge.InputError, match="names differ"):
+        through_files(export)
