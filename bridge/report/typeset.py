@@ -48,7 +48,8 @@ def _compile(content: str, footer: str = DISCLAIMER) -> bytes:
     with _lock:
         pdf = _compiler().compile(sys_inputs=inputs, pdf_standards="a-2b", pdf_tags=False)
     assert isinstance(pdf, bytes)
-    return pdf
+    # Orthanc takes any other last byte for DICOM's padding, and cuts it off.
+    return pdf + b"\n"
 
 
 def _content(title: str, subject: str, blocks: Sequence[Block]) -> str:
