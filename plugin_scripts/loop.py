@@ -3,6 +3,7 @@
 from typing import Any, Callable, Dict, List, NamedTuple, Optional, Sequence
 
 from .plan import WHOLE, Curve, Objective, Plan, Roles, ScriptError
+from .serial_organs import BRAINSTEM, CORD, serial_organs
 
 # Gives the node's advice on a plan, for some weighted models or, with none, for the default ones.
 Adviser = Callable[[Plan, Dict[str, float]], Dict[str, Any]]
@@ -94,19 +95,29 @@ def _curves(plan: Plan, rois: Sequence[str]) -> Dict[str, Curve]:
     return curves
 
 
-def held_maxima(roles: Roles, held: Sequence[str]) -> List[str]:
+def held_maxima(roles: Roles, held: Sequence[str], say: Callable[[str], None]) -> List[str]:
     """The structures whose maximum is held, once it is clear that the plan can be guarded."""
     if not roles.targets:
         raise ScriptError("No target was found, so coverage cannot be guarded. Give each target its type.")
     if not roles.outline:
         raise ScriptError("No body outline was found, so the hot spot cannot be guarded. Contour one.")
-    if not roles.serial and not held:
+    # ("Cochlea_L") without its comma is a string.
+    held = [held] if isinstance(held, str) else held
+    maxima = sorted({roles.outline, *roles.serial, *held})
+    found = {organ for roi in maxima for organ in serial_organs(roi)}
+    if CORD not in found and not held:
         raise ScriptError("No spinal cord was found, so it cannot be guarded. Name it under `held`.")
-    return sorted({roles.outline, *roles.serial, *held})
+    for organ in (CORD, BRAINSTEM):
+        if organ not in found:
+            say(
+                f"No {organ} was found by name. It is NOT guarded, unless it is one of: {', '.join(maxima)}. "
+                "To guard it, contour it and name it under `held`."
+            )
+    return maxima
 
 
-def _limits(plan: Plan, roles: Roles, options: Options) -> List[Limit]:
-    maxima = held_maxima(roles, options.held)
+def _limits(plan: Plan, roles: Roles, options: Options, say: Callable[[str], None]) -> List[Limit]:
+    maxima = held_maxima(roles, options.held, say)
     curves = _curves(plan, [*roles.targets, *maxima])
     # Held at D95 and D98 alone, a target would give up its coldest 2% by tens of Gy.
     cold_gy = options.cold_spot_loss_gy
@@ -140,7 +151,7 @@ def optimise(
     start: Plan, roles: Roles, adviser: Adviser, options: Options, say: Callable[[str], None]
 ) -> Outcome:
     """Each round optimises a copy of the best plan so far, and keeps it if it is better and in limits."""
-    limits = _limits(start, roles, options)
+    limits = _limits(start, roles, options, say)
     advice = adviser(start, options.models or {})
     for note in advice["notes"]:
         say(note)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -14,20 +13,16 @@ from bridge.errors import InputError
 from bridge.ntcp.model import Model
 from bridge.optimise.cost import NtcpCost
 from bridge.result import Result
+from plugin_scripts.serial_organs import serial_organs
 
 DEFAULT_MODELS = ("dean2018", "dijkema2010_left", "dijkema2010_right")
 # Wide, since a round moves the dose by several Gy, and a target's plateau must not make the slope jump.
 _WIDTH_CGY = 10.0
-# Generous: a structure that is held in vain costs a little NTCP, and one that is missed is unguarded.
-_SERIAL = re.compile(
-    "cord|spinal|myel|medull|m[eé]dula|moelle|midollo|r(ü|ue?)ckenmark|ruggenmerg|ryggm|"
-    "brain.?stem|b.?stem|h[ie]r(n|sen)stam|tron[ck]|chiasm|optic|optik|opt.?n(erv|rv|$|[ _])"
-)
 
 
 def is_serial(name: str) -> bool:
     """Whether a name suggests the cord, the brainstem or an optic structure, whose maximum is to be held."""
-    return bool(_SERIAL.search(name.casefold())) and "vocal" not in name.casefold()
+    return bool(serial_organs(name))
 
 
 @dataclass(frozen=True)

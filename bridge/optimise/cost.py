@@ -17,21 +17,23 @@ from bridge.dose.metric import Metric
 from bridge.errors import InputError
 from bridge.evaluation import evaluate
 from bridge.ntcp.covariates import Columns, Value, parse_covariates, scenarios
+from bridge.ntcp.fitted_forms import SIDE
 from bridge.ntcp.forms import Logistic
 from bridge.ntcp.model import Model
 from bridge.ntcp.organs import ORGANS
 from bridge.optimise.smooth import Region
-from bridge.optimise.terms import Cost, Indices, as_indices, doses_at, selector
+from bridge.optimise.terms import Cost, Grid, Indices, as_indices, doses_at, one_grid, selector
 from bridge.result import ModelResult
 from bridge.settings import Settings
 
 Models = str | Model | Mapping[str, float] | Sequence[str | Model | tuple[str | Model, float]]
 DEFAULT_WIDTH_CGY = 2.0
 _NARROWEST_CGY = 0.1
+_ROUNDING = 1e-12
 
 
 class CostWarning(UserWarning):
-    """A cost assumes a covariate, or is used outside its model's range."""
+    """A cost assumes a covariate, is used outside its model's range, or leaves an organ unguarded."""
 
 
 def weighted_models(models: Models, settings: Settings | None) -> list[tuple[Model, float]]:
@@ -74,11 +76,12 @@ class NtcpCost(Cost):
     """The weighted sum of some models' NTCP, as a function of the course dose in Gy.
 
     models: an id or a Model, a list of those or of (model, weight), or {id: weight}.
-    organs: each organ's voxels, as indices into the flat dose or as a boolean mask.
+    organs: each organ's voxels, as indices into the flat dose or as a boolean mask of the dose's shape.
     weights: for any organ, the relative volume of each of its voxels, in the same order.
     voxel_cc: the volume of a voxel of weight 1. Only metrics in cc need it.
     width_cgy: the scale of the sigmoid that smooths Vx, in cGy per fraction.
     logit: sum the logits, which keep their slope where the probabilities saturate.
+    monotone: refuse a model whose risk falls as dose is added, since an optimiser would add it.
     settings: brings the clinic's own models.
 
     Unknown covariates take the combination of median risk; `assumed` holds it for each model, and `notes`
@@ -96,10 +99,11 @@ class NtcpCost(Cost):
         voxel_cc: float | None = None,
         width_cgy: float = DEFAULT_WIDTH_CGY,
         logit: bool = False,
+        monotone: bool = True,
         settings: Settings | None = None,
         warn: bool = True,
     ) -> None:
-        if not (fractions >= 1 and fractions % 1 == 0):
+        if not (fractions and fractions >= 1 and fractions % 1 == 0):
             raise InputError(f"The number of fractions must be a whole number from 1, not {fractions}.")
         if not _NARROWEST_CGY <= width_cgy < math.inf:
             raise InputError(f"width_cgy must be {_NARROWEST_CGY} or more, not {width_cgy}.")
@@ -109,11 +113,12 @@ class NtcpCost(Cost):
         if blind := [model.id for model, _ in self.models if not model.features]:
             raise InputError(f"{', '.join(blind)} takes no dose, so no plan can lower it.")
         self._fractions, self._voxel_cc, self._logit = fractions, voxel_cc, logit
+        self._monotone = monotone
         self._settings = _Only(chosen=tuple(model for model, _ in self.models))
         specs = (settings or Settings()).covariate_specs | self._settings.covariate_specs
         given = parse_covariates(clinical or {}, "given", specs)
         self._known = {key: given[key].value for key in given if key in self._settings.covariate_specs}
-        self._organs = _read_organs(self._settings.chosen, organs, weights or {})
+        self._organs, self.grid = _read_organs(self._settings.chosen, organs, weights or {})
         self.voxels = np.unique(np.concatenate([voxels for voxels, _ in self._organs.values()]))
 
         # Each feature is measured once, however many models read it.
@@ -161,13 +166,16 @@ class NtcpCost(Cost):
             key: values if model.specs[key].values else (float(np.mean(np.array(values))),)
             for key, values in model.unknowns(self._known).items()
         }
+        if SIDE in choices:
+            raise InputError(f"{model.id} needs {SIDE}, left or right. A guess could spare the wrong gland.")
         rows = scenarios(known, choices)
         prediction = model.predict(typical, rows)
-        if prediction.gradient is None:
+        if prediction.logit_gradient is None:
             raise InputError(
                 f"{model.id} is a {model.formula.form} model, which changes in steps and so has no gradient. "
-                "Optimise on a logistic, LKB, spline or network model."
+                "Optimise on a logistic or LKB model."
             )
+        self._check_rises(model, prediction.logit_gradient)
         middle = prediction.logit.argsort(kind="stable")[len(prediction.logit) // 2]
         assumed = {key: rows[key][middle].item() for key in choices}
         if assumed:
@@ -176,16 +184,34 @@ class NtcpCost(Cost):
             self.notes.append(f"To optimise, {model.id} assumes {values}: the choice of median risk.")
         return known | assumed
 
+    def _check_rises(self, model: Model, slopes: Floats) -> None:
+        """No metric falls as a voxel gains dose, so dose is rewarded only through a negative slope."""
+        if not self._monotone or slopes.min() >= -_ROUNDING:
+            return
+        falling = [
+            feature.name
+            for feature, slope in zip(model.features, slopes.min(axis=0), strict=True)
+            if slope < -_ROUNDING and _follows_dose(feature.metric)
+        ]
+        if falling:
+            more = f" and {len(falling) - 1} more" if falling[1:] else ""
+            raise InputError(
+                f"{model.id} predicts less risk for a higher {falling[0]}{more}, so an optimiser would add "
+                "dose to lower it. Optimise on a model whose risk only rises with dose, such as an LKB model."
+            )
+
     def on_voxels(self, dose_gy: Floats) -> tuple[float, Floats]:
         measured = [region(dose_gy[place]) for region, place, _ in self._regions]
         x = np.concatenate([values for values, _ in measured])
         total, slopes = 0.0, np.zeros(x.size)
         for model, weight, columns, clinical in self._parts:
             found = model.predict(x[columns], clinical)
+            assert found.gradient is not None and found.logit_gradient is not None  # refused at the start
+            # Again at every dose, since the slopes of a spline or a network change sign.
+            self._check_rises(model, found.logit_gradient)
             value, by_feature = (
                 (found.logit, found.logit_gradient) if self._logit else (found.ntcp, found.gradient)
             )
-            assert by_feature is not None  # such models were refused at the start
             total += weight * float(value[0])
             slopes[columns] += weight * by_feature[0]
         if len(measured) == 1 and self._regions[0][0].size == dose_gy.size:
@@ -198,7 +224,9 @@ class NtcpCost(Cost):
     def report(self, course_dose_gy: ArrayLike) -> dict[str, ModelResult]:
         """Each model's exact result, as `evaluate` gives it: no smoothing, and no assumed covariate."""
         dvhs = {
-            organ: exact_dvh(doses_at(course_dose_gy, voxels), weights, weights.sum() * (self._voxel_cc or 1))
+            organ: exact_dvh(
+                doses_at(course_dose_gy, voxels, self.grid), weights, weights.sum() * (self._voxel_cc or 1)
+            )
             for organ, (voxels, weights) in self._organs.items()
         }
         case = Case.from_dvhs(dvhs, fractions=self._fractions)
@@ -211,6 +239,11 @@ class NtcpCost(Cost):
             model_id: replace(found, notes=tuple(note for note in found.notes if note not in unfounded))
             for model_id, found in result.models.items()
         }
+
+
+def _follows_dose(metric: Metric) -> bool:
+    """An organ's volume, and the part of it that gets 0 Gy or more, are the same in every plan."""
+    return metric.kind != "volume" and not (metric.kind == "volume_at" and metric.level == 0)
 
 
 def _for_one_patient(model: Model, covariates: Columns) -> Model:
@@ -230,15 +263,16 @@ def _for_one_patient(model: Model, covariates: Columns) -> Model:
 
 def _read_organs(
     models: Sequence[Model], organs: Mapping[str, ArrayLike], weights: Mapping[str, ArrayLike]
-) -> dict[str, tuple[Indices, Floats]]:
-    """The rising voxels of each organ that the models need, and their weights."""
+) -> tuple[dict[str, tuple[Indices, Floats]], Grid]:
+    """The rising voxels of each organ that the models need, with their weights; and their grid."""
     if unknown := {*organs, *weights} - ORGANS.keys():
         raise InputError(f"{', '.join(sorted(unknown))} is not an organ. Use {', '.join(ORGANS)}.")
-    found = {}
+    found, grids = {}, []
     for organ, model_id in {organ: model.id for model in models for organ in model.organs}.items():
         if organ not in organs:
             raise InputError(f"{model_id} needs the voxels of {organ}.")
-        voxels = as_indices(organs[organ], organ)
+        voxels, grid = as_indices(organs[organ], organ)
+        grids.append(grid)
         shares = np.asarray(weights.get(organ, np.ones(voxels.size)), dtype=float)
         if shares.shape != voxels.shape or not (shares.min() >= 0 and 0 < shares.sum() < math.inf):
             raise InputError(
@@ -247,4 +281,4 @@ def _read_organs(
         order = voxels.argsort()
         order = order[shares[order] > 0]
         found[organ] = voxels[order], shares[order]
-    return found
+    return found, one_grid(*grids)

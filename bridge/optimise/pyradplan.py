@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -24,7 +25,7 @@ from bridge.evaluation import evaluate
 from bridge.ntcp.matching import match_organs
 from bridge.ntcp.organs import is_outline
 from bridge.optimise.advice import advise, is_serial
-from bridge.optimise.cost import Models, NtcpCost, exact_dvh, weighted_models
+from bridge.optimise.cost import CostWarning, Models, NtcpCost, exact_dvh, weighted_models
 from bridge.optimise.holds import CoverageHold, Loss, MaximumHold
 from bridge.optimise.terms import Cost, Indices, Sum
 from bridge.settings import Settings
@@ -161,14 +162,17 @@ class Problem:
     ) -> Cost:
         """Holds on every target's coverage, and on the maxima of the body, the serial organs and `held`."""
         roles = self.roles
+        notes: list[str] = []
         try:
-            maxima = loop.held_maxima(roles, held)
+            maxima = loop.held_maxima(roles, held, notes.append)
         except ScriptError as error:
             raise InputError(str(error)) from error
-        if absent := set(held) - self.voxels.keys():
+        if absent := set(maxima) - self.voxels.keys():
             raise InputError(
                 f"No structure is named {', '.join(absent)}. There are: {', '.join(self.voxels)}."
             )
+        for note in notes:
+            warnings.warn(note, CostWarning, stacklevel=2)
         terms: list[Cost] = [
             CoverageHold(self.voxels[name], reference_gy, loss_gy=loss_gy) for name in roles.targets
         ]

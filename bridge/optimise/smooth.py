@@ -36,6 +36,10 @@ def dose_at(dose_gy: Floats, shares: Floats, fraction: float) -> tuple[float, Fl
     return level * _QUANTILE_WIDTH_GY, density / density.sum()
 
 
+def _linear(dose_gy: Floats, slopes: Floats, constant: float = 0.0) -> tuple[float, Floats]:
+    return constant + float(slopes @ dose_gy), slopes
+
+
 def _extreme(dose_gy: Floats, find: Callable[[Floats], np.intp]) -> tuple[float, Floats]:
     gradient, voxel = np.zeros(dose_gy.size), find(dose_gy)
     gradient[voxel] = 1
@@ -120,16 +124,21 @@ class Region:
         shares = self._shares
         match metric.kind:
             case "mean":
-                return lambda dose_gy: (float(shares @ dose_gy), shares)
+                return partial(_linear, slopes=shares)
             case "geud":
-                return lambda dose_gy: geud(dose_gy, shares, metric.n, metric.alpha_beta_gy, self._fractions)
+                return partial(
+                    geud,
+                    weights=shares,
+                    n=metric.n,
+                    alpha_beta_gy=metric.alpha_beta_gy,
+                    fractions=self._fractions,
+                )
             case "dose_at":
                 return partial(dose_at, shares=shares, fraction=metric.level / self._whole(metric))
             case "max" | "min":
                 return partial(_extreme, find=np.argmax if metric.kind == "max" else np.argmin)
             case "volume":
-                constant = self._whole(metric), np.zeros(shares.size)
-                return lambda _: constant
+                return partial(_linear, slopes=np.zeros(shares.size), constant=self._whole(metric))
         raise InputError(
             f"{metric.name} depends on where in the organ the dose lies, and has no gradient here. "
             "Optimise on a model of dose-volume metrics."

@@ -14,11 +14,27 @@ from bridge.dose.dvh import Floats
 from bridge.errors import InputError
 
 Indices = NDArray[np.intp]
+# The shape of the dose, as far as it is known: a mask or a dose tells it, and indices do not.
+Grid = tuple[int, ...] | None
 
 
-def as_indices(voxels: ArrayLike, label: str) -> Indices:
-    """Positions in the flat dose, from those positions or from a boolean mask."""
+def one_grid(*grids: Grid) -> Grid:
+    """The grid that all these agree on. A flat one agrees with any of its size."""
+    known = sorted((grid for grid in grids if grid is not None), key=len, reverse=True)
+    for grid in known[1:]:
+        if grid not in (known[0], (math.prod(known[0]),)):
+            raise InputError(
+                f"The masks and the dose are not on one grid: one has the shape {known[0]}, another {grid}. "
+                "Give every mask on the dose's grid, with its axes in the same order."
+            )
+    return known[0] if known else None
+
+
+def as_indices(voxels: ArrayLike, label: str) -> tuple[Indices, Grid]:
+    """Positions in the flat dose, from those positions or from a boolean mask, and the mask's grid."""
     given = np.asarray(voxels)
+    if isinstance(voxels, tuple) and given.shape == (1, given.size):  # np.where of a flat mask
+        given = given[0]
     indices = np.flatnonzero(given) if given.dtype == bool else given
     if indices.size == 0:
         raise InputError(f"{label} has no voxels.")
@@ -27,7 +43,7 @@ def as_indices(voxels: ArrayLike, label: str) -> Indices:
     # A mask of 0 and 1 that is not boolean would otherwise pass for voxels 0 and 1, many times over.
     if np.unique(indices).size < indices.size:
         raise InputError(f"{label} lists a voxel twice. If it is a mask, make it boolean.")
-    return indices.astype(np.intp)
+    return indices.astype(np.intp), given.shape if given.dtype == bool else None
 
 
 def selector(indices: Indices) -> Indices | slice:
@@ -36,8 +52,9 @@ def selector(indices: Indices) -> Indices | slice:
     return slice(first, last + 1) if last - first + 1 == indices.size else indices
 
 
-def doses_at(course_dose_gy: ArrayLike, voxels: Indices) -> Floats:
-    """The doses of some voxels, given in rising order."""
+def doses_at(course_dose_gy: ArrayLike, voxels: Indices, grid: Grid) -> Floats:
+    """The doses of some voxels of a grid, given in rising order."""
+    one_grid(grid, np.shape(course_dose_gy))
     flat = np.ravel(course_dose_gy)
     if voxels[-1] >= flat.size:
         raise InputError(f"The dose has {flat.size} voxels, but a structure holds voxel {voxels[-1]}.")
@@ -64,13 +81,18 @@ class Cost(Function):
     """A function of the course dose in Gy, which reads only `voxels`. Costs can be added and weighted."""
 
     voxels: Indices  # rising
+    grid: Grid = None
+
+    def _read_voxels(self, voxels: ArrayLike, label: str, dose_grid: Grid = None) -> None:
+        indices, grid = as_indices(voxels, label)
+        self.voxels, self.grid = np.sort(indices), one_grid(grid, dose_grid)
 
     @abstractmethod
     def on_voxels(self, dose_gy: Floats) -> tuple[float, Floats]:
         """Value and gradient, for the doses of `voxels` alone."""
 
     def __call__(self, course_dose_gy: ArrayLike, /) -> tuple[float, Floats]:
-        value, slopes = self.on_voxels(doses_at(course_dose_gy, self.voxels))
+        value, slopes = self.on_voxels(doses_at(course_dose_gy, self.voxels, self.grid))
         if slopes.size == np.size(course_dose_gy):
             return value, slopes.reshape(np.shape(course_dose_gy))
         gradient = np.zeros(np.shape(course_dose_gy))
@@ -104,6 +126,7 @@ class Cost(Function):
 class Sum(Cost):
     def __init__(self, terms: Sequence[tuple[float, Cost]]) -> None:
         self.terms = terms
+        self.grid = one_grid(*(term.grid for _, term in terms))
         self.voxels = np.unique(np.concatenate([term.voxels for _, term in terms]))
         self._places = [selector(self.voxels.searchsorted(term.voxels)) for _, term in terms]
 
@@ -121,7 +144,7 @@ class Sum(Cost):
 
 class Excess(Cost):
     def __init__(self, cost: Cost, ceiling: float) -> None:
-        self.cost, self.ceiling, self.voxels = cost, ceiling, cost.voxels
+        self.cost, self.ceiling, self.voxels, self.grid = cost, ceiling, cost.voxels, cost.grid
 
     def on_voxels(self, dose_gy: Floats) -> tuple[float, Floats]:
         value, gradient = self.cost.on_voxels(dose_gy)
@@ -133,7 +156,8 @@ class UniformDose(Cost):
     """The mean squared difference from a prescription, in Gy²: the least that a plan asks of a target."""
 
     def __init__(self, voxels: ArrayLike, dose_gy: float) -> None:
-        self.voxels, self.dose_gy = np.sort(as_indices(voxels, "The target")), dose_gy
+        self._read_voxels(voxels, "The target")
+        self.dose_gy = dose_gy
 
     def on_voxels(self, dose_gy: Floats) -> tuple[float, Floats]:
         error_gy = dose_gy - self.dose_gy
@@ -150,6 +174,11 @@ class FluenceCost(Function):
             raise InputError(
                 f"The influence matrix has {influence_gy.shape[0]} rows, but a structure holds voxel "
                 f"{cost.voxels[-1]}. It needs a row for each voxel and a column for each beamlet."
+            )
+        if cost.grid and math.prod(cost.grid) != influence_gy.shape[0]:
+            raise InputError(
+                f"The influence matrix has {influence_gy.shape[0]} rows, but the masks or the reference dose "
+                f"have the shape {cost.grid}. It needs a row for each voxel of that grid."
             )
         self.cost = cost
         # Double precision, or SciPy converts the whole matrix in every product.

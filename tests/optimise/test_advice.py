@@ -60,7 +60,8 @@ def test_a_model_that_was_asked_for_is_never_left_out(weights, cause):
 
 
 def test_serial_organs_are_known_by_name():
-    assert all(
-        map(is_serial, ["SpinalCord_PRV05", "Brain Stem", "Myelon", "Hirnstamm", "OpticNrv_L", "Chiasm"])
-    )
-    assert not any(map(is_serial, ["Vocal cords", "Brain", "Parotid_L", "PTV_opt_node", "Body"]))
+    serial = ["SpinalCord_PRV05", "Brain Stem", "Myelon", "Hirnstamm", "OpticNrv_L", "Chiasm"]
+    serial += ["SC", "sc+5mm", "PRV_SC", "SpCanal", "BS", "BS_PRV03", "Stem", "ON_L", "Rt ON"]
+    others = ["Vocal cords", "Cords", "Brain", "Parotid_L", "PTV_opt_node", "Body"]
+    others += ["LN_SC", "SC_L", "SCM", "PTV_SC", "Ear_Canal_L", "Colon"]
+    assert list(filter(is_serial, serial + others)) == serial

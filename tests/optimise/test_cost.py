@@ -1,4 +1,5 @@
 import math
+import pickle
 
 import numpy as np
 import pytest
@@ -6,11 +7,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 from scipy.optimize import minimize
+from scipy.stats import norm
 
 from bridge import InputError, NtcpCost, Settings
 from bridge.ntcp.library import BUILTIN_IDS, builtin_models, write_model
 from bridge.ntcp.organs import ORGANS
-from bridge.optimise import UniformDose
+from bridge.optimise import CoverageHold, MaximumHold, UniformDose
 from bridge.optimise.cost import CostWarning
 from tests.optimise.support import CLINICAL, assert_slope, logistic, site_model
 
@@ -49,6 +51,8 @@ SITE_MODELS = {
     ),
 }
 MODELS = {**builtin_models(), **SITE_MODELS}
+# Their random weights reward dose at some levels.
+WAVY = ("network", "lateral")
 
 
 def cost_of(models, organs=VOXELS, **options):
@@ -76,7 +80,13 @@ def test_gradient_matches_finite_differences(name, seed, top_gy, fractions, logi
     weights = {organ: random.uniform(0.1, 1, EACH) for organ in ORGANS} if weighted else None
     clinical = CLINICAL | ({"tumour_side": "left"} if name == "lateral" else {})
     cost = cost_of(
-        MODELS[name], fractions=fractions, logit=logit, weights=weights, voxel_cc=0.5, clinical=clinical
+        MODELS[name],
+        fractions=fractions,
+        logit=logit,
+        weights=weights,
+        voxel_cc=0.5,
+        clinical=clinical,
+        monotone=name not in WAVY,
     )
     assert_slope(cost, random.uniform(0.1, top_gy, SIZE), seed)
 
@@ -86,15 +96,20 @@ def test_smoothed_value_is_near_the_exact_one_on_a_broad_dose(name):
     organs = {organ: np.arange(2000) + 2000 * n for n, organ in enumerate(ORGANS)}
     dose_gy = np.random.default_rng(0).uniform(0, 72, 2000 * len(ORGANS))
     clinical = CLINICAL | ({"tumour_side": "right"} if name == "lateral" else {})
-    cost = cost_of(MODELS[name], organs, voxel_cc=0.01, clinical=clinical)
+    cost = cost_of(MODELS[name], organs, voxel_cc=0.01, clinical=clinical, monotone=name not in WAVY)
     assert cost(dose_gy)[0] == pytest.approx(cost.report(dose_gy)[MODELS[name].id].ntcp, abs=0.002)
 
 
-@pytest.mark.parametrize("plateau_gy", np.arange(54, 73, 0.5))
-def test_dean_is_within_two_points_on_a_plateau(plateau_gy):
-    dose_gy = np.random.default_rng(0).normal(plateau_gy, 1, 2000)
-    cost = cost_of("dean2018", {"pharyngeal_mucosa": np.arange(2000)})
-    assert cost(dose_gy)[0] == pytest.approx(cost.report(dose_gy)["dean2018"].ntcp, abs=0.02)
+@pytest.mark.parametrize(
+    ("sd_gy", "options", "points"),
+    [(1, {}, 2), (0.5, {}, 3.2), (0.3, {}, 4.4), (0.5, {"width_cgy": 1}, 2), (0.3, {"width_cgy": 0.5}, 2)],
+)
+def test_dean_is_as_close_as_documented_on_a_plateau(sd_gy, options, points):
+    spread_gy = sd_gy * norm.ppf((np.arange(500) + 0.5) / 500)
+    cost = cost_of("dean2018", {"pharyngeal_mucosa": np.arange(500)}, **options)
+    for plateau_gy in np.arange(54, 73, 0.5):
+        exact = cost.report(plateau_gy + spread_gy)["dean2018"].ntcp
+        assert cost(plateau_gy + spread_gy)[0] == pytest.approx(exact, abs=points / 100)
 
 
 def test_dean_gives_the_worked_value():
@@ -136,6 +151,84 @@ def test_a_mask_and_a_cube_give_a_gradient_of_that_shape():
     value, gradient = cost_of("dijkema2010_left", {"parotid_l": mask})(cube)
     assert value == pytest.approx(0.1753, abs=1e-4)
     assert np.array_equal(gradient > 0, mask)
+
+
+MASK = np.arange(24).reshape(2, 3, 4) < 5
+MASKED = {
+    "ntcp": lambda mask: cost_of("dijkema2010_left", {"parotid_l": mask}),
+    "report": lambda mask: cost_of("dijkema2010_left", {"parotid_l": mask}).report,
+    "uniform": lambda mask: UniformDose(mask, 70),
+    "coverage": lambda mask: CoverageHold(mask, np.ones(24)),
+    "maximum": lambda mask: MaximumHold(mask, np.ones(24)),
+    "combined": lambda mask: (UniformDose([0], 70) + 2 * UniformDose(mask, 70)).over(1),
+}
+
+
+@pytest.mark.parametrize("kind", MASKED)
+@pytest.mark.parametrize("shape", [(4, 3, 2), (4, 6, 8), (25,)])
+def test_a_dose_on_another_grid_than_the_mask_is_refused(kind, shape):
+    cost = MASKED[kind](MASK)
+    assert cost(np.ones(24)) and cost(np.ones(MASK.shape))
+    with pytest.raises(InputError, match=r"not on one grid.*\(2, 3, 4\)"):
+        cost(np.ones(shape))
+
+
+def test_masks_references_and_matrices_must_share_a_grid():
+    for make in (
+        lambda: cost_of(["dijkema2010_left", "dijkema2010_right"], {"parotid_l": MASK, "parotid_r": MASK.T}),
+        lambda: UniformDose(MASK, 70) + UniformDose(MASK.T, 0),
+        lambda: UniformDose(MASK.ravel(), 70)(np.ones((5, 5))),
+        lambda: CoverageHold(MASK, np.ones((4, 3, 2))),
+        lambda: MaximumHold(MASK, np.ones(25)),
+        lambda: MaximumHold([0], np.ones(24))(np.ones(25)),
+    ):
+        with pytest.raises(InputError, match="not on one grid"):
+            make()
+    assert UniformDose(MASK, 70).through(np.ones((24, 1)))([68])[0] == 4
+    with pytest.raises(InputError, match="25 rows"):
+        UniformDose(MASK, 70).through(np.ones((25, 1)))
+
+
+def test_np_where_of_a_flat_mask_serves_as_indices():
+    cost = cost_of("dijkema2010_left", {"parotid_l": np.where(MASK.ravel())})
+    assert cost(np.where(MASK, 25, 70))[0] == pytest.approx(0.1753, abs=1e-4)
+
+
+@pytest.mark.parametrize("name", ["dean2018", "lipp_xerostomia_g2", "eqd2", "volumes", "doses", "spline"])
+def test_a_cost_can_go_to_another_process(name):
+    dose_gy = np.linspace(1, 70, SIZE)
+    cost = cost_of(MODELS[name], voxel_cc=0.5) + MaximumHold([0], dose_gy)
+    assert pickle.loads(pickle.dumps(cost))(dose_gy)[0] == cost(dose_gy)[0]
+
+
+def test_a_lateral_model_spares_the_gland_that_the_given_side_names():
+    lkb = {"form": "lkb", "organ": "parotid_l", "td50_gy": 39.9, "m": 0.4, "n": 1}
+    model = site_model({"form": "lateral", "gland": "contralateral", "formula": lkb}, own_covariates=SIDE)
+    with pytest.raises(InputError, match="needs tumour_side"):
+        cost_of(model)
+    _, gradient = cost_of(model, clinical={"tumour_side": "left"})(np.full(SIZE, 25))
+    assert np.array_equal(np.flatnonzero(gradient), VOXELS["parotid_r"])
+
+
+def test_a_model_that_turns_to_rewarding_dose_is_refused_at_that_dose():
+    # z is 1 - V30/100, and the score is -z + 4 (z - 0.5)³: it falls with dose once V30 is under 21%.
+    term = {"projection": [0] * 30 + [1], "knots": [0.5, 1, 1.5], "weights": [-1.0, 4.0]}
+    model = site_model(SPLINE | {"organ": "parotid_l", "top_gy": 30, "terms": [term]})
+    cost, spared_gy = cost_of(model), dose_of(parotid_l=28)
+    assert cost(dose_of(parotid_l=31))[1].sum() > 0
+    with pytest.raises(InputError, match=r"less risk for a higher parotid_l\.V30Gy"):
+        cost(spared_gy)
+    assert cost_of(model, monotone=False)(spared_gy)[1].sum() < 0
+
+
+def test_a_negative_slope_on_what_no_plan_changes_is_no_reward():
+    terms = [
+        {"metric": f"parotid_l.{name}", "coefficient": slope}
+        for name, slope in {"Mean[Gy]": 0.08, "Volume[cc]": -0.05, "V0Gy[%]": -0.01}.items()
+    ]
+    cost = cost_of(site_model({"form": "logistic", "intercept": 0, "terms": terms}), voxel_cc=0.5)
+    value, gradient = cost(dose_of(parotid_l=25))  # 2 - 1 - 1
+    assert value == pytest.approx(0.5) and gradient.min() == 0
 
 
 @pytest.mark.parametrize("name", [*BUILTIN_IDS, "serial", "eqd2"])
@@ -194,6 +287,9 @@ FOREST = {
         (site_model(FOREST), {}, "forest model.*no gradient"),
         (logistic("pharyngeal_mucosa.L140"), {}, "L140 depends on where"),
         (logistic("parotid_l.V30Gy[cc]"), {}, "voxel_cc"),
+        (MODELS["network"], {}, "less risk for a higher parotid_l.V.* more, so an optimiser would add dose"),
+        (logistic("parotid_l.Mean[Gy]", coefficient=-0.01), {}, "less risk for a higher parotid_l.Mean"),
+        ("dean2018", {"fractions": None}, "fractions"),
         ("dean", {}, "not a model"),
         ([], {}, "one or more"),
         ({"dean2018": -1}, {}, "weight of dean2018"),

@@ -106,11 +106,40 @@ def test_a_dry_run_makes_no_copy():
 
 @pytest.mark.parametrize(
     ("change", "cause"),
-    [({"targets": []}, "No target"), ({"outline": None}, "No body"), ({"serial": []}, "No spinal cord")],
+    [
+        ({"targets": []}, "No target"),
+        ({"outline": None}, "No body"),
+        ({"serial": []}, "No spinal cord"),
+        ({"serial": ["BS", "Chiasm"]}, "No spinal cord"),
+    ],
 )
 def test_it_does_not_run_unguarded(change, cause):
     with pytest.raises(ScriptError, match=cause):
         run(roles=ROLES._replace(**change))
+
+
+@pytest.mark.parametrize(
+    ("serial", "held", "unfound"),
+    [
+        (["SC", "BS"], (), []),
+        (["Cord"], ("Medulla oblongata",), []),
+        (["Cord", "Chiasm"], (), ["brainstem"]),
+        (["Brainstem"], ("MS",), ["spinal cord"]),
+        ([], ("Cochlea_L",), ["spinal cord", "brainstem"]),
+    ],
+)
+def test_it_says_which_organ_it_found_no_structure_to_guard_for(serial, held, unfound):
+    said, start = [], Scripted(0.9, **dict.fromkeys([*serial, *held], peak(45)))
+    loop.optimise(
+        start, ROLES._replace(serial=serial), adviser, loop.Options(held=held, dry_run=True), said.append
+    )
+    assert [line.partition(" was found")[0] for line in said if "NOT guarded" in line] == [
+        f"No {organ}" for organ in unfound
+    ]
+
+
+def test_one_held_name_needs_no_comma():
+    assert loop.held_maxima(ROLES, "Cochlea_L", print) == ["Body", "Cochlea_L", "Cord"]
 
 
 def test_a_curve_that_starts_just_under_one_has_its_minimum():

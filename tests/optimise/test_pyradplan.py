@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from bridge import InputError
+from bridge.optimise.cost import CostWarning
 from plugin_scripts.loop import Options
 from tests.optimise.support import CLINICAL
 from tests.support import need
@@ -122,9 +123,9 @@ def test_the_optimiser_sees_course_dose_in_whole_organs(planned):
 
 def test_a_direct_cost_lowers_ntcp_and_leaves_the_problem_as_it_was(planned):
     problem, reference = planned
-    cost = problem.ntcp_cost(["dijkema2010_left", "dijkema2010_right"]) + problem.holds(
-        problem.dose_gy(reference)
-    )
+    with pytest.warns(CostWarning, match="No brainstem was found"):
+        holds = problem.holds(problem.dose_gy(reference))
+    cost = problem.ntcp_cost(["dijkema2010_left", "dijkema2010_right"]) + holds
     assert_better_within_limits(problem, reference, problem.optimise(1e5 * cost, reference))
     assert [len(voi.objectives) for voi in problem.cst.vois] == [1, 0, 0, 0, 1]
     assert problem.pln.prop_opt == {"solver": "scipy", "max_iter": 100}
@@ -141,7 +142,7 @@ def test_a_missing_organ_is_named(planned):
     with pytest.raises(InputError, match="No pharyngeal mucosa"):
         problem.ntcp_cost("dean2018", CLINICAL)
     with pytest.raises(InputError, match="No structure is named Cochlea"):
-        problem.holds(problem.dose_gy(fluence), ["Cochlea"])
+        problem.holds(problem.dose_gy(fluence), "Cochlea")
 
 
 def test_protons_are_optimised_on_rbe_weighted_dose():
