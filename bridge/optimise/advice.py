@@ -79,6 +79,7 @@ def advise(result: Result, weights: Mapping[str, float] | None = None) -> Advice
         clinical={key: value for key, value in known.items() if any(key in model.specs for model in models)},
         weights={organ: shares * (doses[organ].volume_cc or 1) for organ, (_, shares) in bins.items()},
         voxel_cc=1,
+        monotone=True,
         width_cgy=_WIDTH_CGY,
         warn=False,
     )

@@ -33,7 +33,7 @@ _ROUNDING = 1e-12
 
 
 class CostWarning(UserWarning):
-    """A cost assumes a covariate, is used outside its model's range, or leaves an organ unguarded."""
+    """A cost assumes a covariate, is out of its range, rewards dose, or leaves an organ unguarded."""
 
 
 def weighted_models(models: Models, settings: Settings | None) -> list[tuple[Model, float]]:
@@ -81,7 +81,7 @@ class NtcpCost(Cost):
     voxel_cc: the volume of a voxel of weight 1. Only metrics in cc need it.
     width_cgy: the scale of the sigmoid that smooths Vx, in cGy per fraction.
     logit: sum the logits, which keep their slope where the probabilities saturate.
-    monotone: refuse a model whose risk falls as dose is added, since an optimiser would add it.
+    monotone: refuse, rather than note, a model whose risk falls as dose is added.
     settings: brings the clinic's own models.
 
     Unknown covariates take the combination of median risk; `assumed` holds it for each model, and `notes`
@@ -99,7 +99,7 @@ class NtcpCost(Cost):
         voxel_cc: float | None = None,
         width_cgy: float = DEFAULT_WIDTH_CGY,
         logit: bool = False,
-        monotone: bool = True,
+        monotone: bool = False,
         settings: Settings | None = None,
         warn: bool = True,
     ) -> None:
@@ -113,7 +113,7 @@ class NtcpCost(Cost):
         if blind := [model.id for model, _ in self.models if not model.features]:
             raise InputError(f"{', '.join(blind)} takes no dose, so no plan can lower it.")
         self._fractions, self._voxel_cc, self._logit = fractions, voxel_cc, logit
-        self._monotone = monotone
+        self._monotone, self._warn = monotone, warn
         self._settings = _Only(chosen=tuple(model for model, _ in self.models))
         specs = (settings or Settings()).covariate_specs | self._settings.covariate_specs
         given = parse_covariates(clinical or {}, "given", specs)
@@ -137,14 +137,18 @@ class NtcpCost(Cost):
 
         self.assumed: dict[str, dict[str, Value]] = {}
         self.notes: list[str] = []
+        self._rewarding: set[str] = set()
         self._parts = []
         for model, weight in self.models:
             columns = np.array([column[feature.organs, feature.metric] for feature in model.features])
             # Chosen once, on an even spread of doses, so that the cost is one fixed function.
             covariates = scenarios(self._covariates(model, np.concatenate(spread)[columns]), {})
             self._parts.append((_for_one_patient(model, covariates), weight, columns, covariates))
-        for note in self.notes if warn else ():
-            warnings.warn(note, CostWarning, stacklevel=2)
+
+    def _note(self, text: str) -> None:
+        self.notes.append(text)
+        if self._warn:
+            warnings.warn(text, CostWarning, stacklevel=2)
 
     def _pooled(self, group: tuple[str, ...]) -> tuple[Indices, Floats]:
         voxels, weights = map(np.concatenate, zip(*(self._organs[organ] for organ in group), strict=True))
@@ -154,13 +158,13 @@ class NtcpCost(Cost):
     def _covariates(self, model: Model, typical: Floats) -> dict[str, Value]:
         """What the model will be given, once it is clear that it can serve as a cost."""
         if self._fractions not in model.range.fractions:
-            self.notes.append(f"{model.id} is out of range: it takes {model.range.fractions} fractions.")
+            self._note(f"{model.id} is out of range: it takes {model.range.fractions} fractions.")
         for key, rule in model.broken_rules(self._known).items():
             fact = f"{key} is {self._known[key]}, and it takes {rule}"
             if rule.otherwise == "no_number":
                 raise InputError(f"{model.id} does not apply: {fact}.")
             if rule.otherwise == "extrapolate":
-                self.notes.append(f"{model.id} is out of range: {fact}.")
+                self._note(f"{model.id} is out of range: {fact}.")
         known = {key: self._known[key] for key in model.covariates if key in self._known}
         choices = {
             key: values if model.specs[key].values else (float(np.mean(np.array(values))),)
@@ -181,12 +185,12 @@ class NtcpCost(Cost):
         if assumed:
             self.assumed[model.id] = assumed
             values = ", ".join(f"{key} {value}" for key, value in assumed.items())
-            self.notes.append(f"To optimise, {model.id} assumes {values}: the choice of median risk.")
+            self._note(f"To optimise, {model.id} assumes {values}: the choice of median risk.")
         return known | assumed
 
     def _check_rises(self, model: Model, slopes: Floats) -> None:
         """No metric falls as a voxel gains dose, so dose is rewarded only through a negative slope."""
-        if not self._monotone or slopes.min() >= -_ROUNDING:
+        if model.id in self._rewarding or slopes.min() >= -_ROUNDING:
             return
         falling = [
             feature.name
@@ -195,10 +199,14 @@ class NtcpCost(Cost):
         ]
         if falling:
             more = f" and {len(falling) - 1} more" if falling[1:] else ""
-            raise InputError(
+            text = (
                 f"{model.id} predicts less risk for a higher {falling[0]}{more}, so an optimiser would add "
                 "dose to lower it. Optimise on a model whose risk only rises with dose, such as an LKB model."
             )
+            if self._monotone:
+                raise InputError(text)
+            self._rewarding.add(model.id)
+            self._note(text)
 
     def on_voxels(self, dose_gy: Floats) -> tuple[float, Floats]:
         measured = [region(dose_gy[place]) for region, place, _ in self._regions]

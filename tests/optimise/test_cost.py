@@ -87,6 +87,7 @@ def test_gradient_matches_finite_differences(name, seed, top_gy, fractions, logi
         voxel_cc=0.5,
         clinical=clinical,
         monotone=name not in WAVY,
+        warn=False,
     )
     assert_slope(cost, random.uniform(0.1, top_gy, SIZE), seed)
 
@@ -96,7 +97,9 @@ def test_smoothed_value_is_near_the_exact_one_on_a_broad_dose(name):
     organs = {organ: np.arange(2000) + 2000 * n for n, organ in enumerate(ORGANS)}
     dose_gy = np.random.default_rng(0).uniform(0, 72, 2000 * len(ORGANS))
     clinical = CLINICAL | ({"tumour_side": "right"} if name == "lateral" else {})
-    cost = cost_of(MODELS[name], organs, voxel_cc=0.01, clinical=clinical, monotone=name not in WAVY)
+    cost = cost_of(
+        MODELS[name], organs, voxel_cc=0.01, clinical=clinical, monotone=name not in WAVY, warn=False
+    )
     assert cost(dose_gy)[0] == pytest.approx(cost.report(dose_gy)[MODELS[name].id].ntcp, abs=0.002)
 
 
@@ -210,15 +213,16 @@ def test_a_lateral_model_spares_the_gland_that_the_given_side_names():
     assert np.array_equal(np.flatnonzero(gradient), VOXELS["parotid_r"])
 
 
-def test_a_model_that_turns_to_rewarding_dose_is_refused_at_that_dose():
+def test_a_model_that_turns_to_rewarding_dose_is_caught_at_that_dose():
     # z is 1 - V30/100, and the score is -z + 4 (z - 0.5)³: it falls with dose once V30 is under 21%.
     term = {"projection": [0] * 30 + [1], "knots": [0.5, 1, 1.5], "weights": [-1.0, 4.0]}
     model = site_model(SPLINE | {"organ": "parotid_l", "top_gy": 30, "terms": [term]})
-    cost, spared_gy = cost_of(model), dose_of(parotid_l=28)
+    cost, spared_gy = cost_of(model, monotone=True), dose_of(parotid_l=28)
     assert cost(dose_of(parotid_l=31))[1].sum() > 0
     with pytest.raises(InputError, match=r"less risk for a higher parotid_l\.V30Gy"):
         cost(spared_gy)
-    assert cost_of(model, monotone=False)(spared_gy)[1].sum() < 0
+    with pytest.warns(CostWarning, match="less risk"):
+        assert cost_of(model)(spared_gy)[1].sum() < 0
 
 
 def test_a_negative_slope_on_what_no_plan_changes_is_no_reward():
@@ -287,8 +291,16 @@ FOREST = {
         (site_model(FOREST), {}, "forest model.*no gradient"),
         (logistic("pharyngeal_mucosa.L140"), {}, "L140 depends on where"),
         (logistic("parotid_l.V30Gy[cc]"), {}, "voxel_cc"),
-        (MODELS["network"], {}, "less risk for a higher parotid_l.V.* more, so an optimiser would add dose"),
-        (logistic("parotid_l.Mean[Gy]", coefficient=-0.01), {}, "less risk for a higher parotid_l.Mean"),
+        (
+            MODELS["network"],
+            {"monotone": True},
+            "less risk for a higher parotid_l.V.* more, so an optimiser would add dose",
+        ),
+        (
+            logistic("parotid_l.Mean[Gy]", coefficient=-0.01),
+            {"monotone": True},
+            "less risk for a higher parotid_l.Mean",
+        ),
         ("dean2018", {"fractions": None}, "fractions"),
         ("dean", {}, "not a model"),
         ([], {}, "one or more"),
