@@ -47,7 +47,7 @@ class _Wanted:
 def reconcile(ledger: Ledger, patient_id: str, uid: str) -> None:
     """Within the transaction that added an object."""
     objects, rows = connected(ledger, patient_id, uid)
-    wanted = _wanted(objects, patient_id)
+    wanted = _wanted(ledger, objects, patient_id)
     # A row that has results goes first to the same doses, and otherwise to whatever has displaced them.
     rows.sort(key=lambda row: (row["inputs"] is None, not _has_results(ledger, row), row["id"]))
     before = {row["id"]: CaseInputs.read(ledger, row["id"]) for row in rows if row["inputs"]}
@@ -77,6 +77,14 @@ def reconcile(ledger: Ledger, patient_id: str, uid: str) -> None:
             ledger.update_case(row["id"], state="superseded", reason=reason, inputs=None)
 
 
+def note_other_patient(ledger: Ledger, patient_id: str, uid: str) -> None:
+    """A corrected patient ID leaves a report on the wrong chart, and only staff can withdraw it."""
+    reason = "Its objects came again under another patient ID. Withdraw the report if this ID was wrong."
+    for row in connected(ledger, patient_id, uid)[1]:
+        if row["state"] == "done":
+            ledger.update_case(row["id"], reason=reason)
+
+
 def _has_results(ledger: Ledger, row: sqlite3.Row) -> bool:
     return bool(ledger.value("SELECT 1 FROM results WHERE case_id = ?", row["id"]))
 
@@ -85,7 +93,7 @@ def _doses(inputs: CaseInputs | None) -> set[str]:
     return {header.sop_instance_uid for header in inputs.assembly.doses} if inputs else set()
 
 
-def _inputs(assembly: Assembly, objects: dict[str, StoredObject]) -> CaseInputs:
+def _inputs(ledger: Ledger, assembly: Assembly, objects: dict[str, StoredObject]) -> CaseInputs:
     used = tuple(objects[header.sop_instance_uid] for header in assembly.headers)
     flags = [
         f"The {ROLE_NAMES[each.header.role]} {each.header.sop_instance_uid} arrived again with changed "
@@ -94,14 +102,26 @@ def _inputs(assembly: Assembly, objects: dict[str, StoredObject]) -> CaseInputs:
         for each in used
         if each.changed
     ]
+    earlier = "SELECT 1 FROM objects WHERE uid = ? AND patient_id != ? AND id < ?"
+    if any(
+        ledger.value(earlier, each.header.sop_instance_uid, each.header.patient_id, each.id) for each in used
+    ):
+        flags.append(
+            "These UIDs came earlier under another patient ID, whose chart may hold a report on this plan."
+        )
     return CaseInputs(replace(assembly, warnings=(*assembly.warnings, *flags)), used)
 
 
-def _wanted(objects: dict[str, StoredObject], patient_id: str) -> list[_Wanted]:
+def _wanted(ledger: Ledger, objects: dict[str, StoredObject], patient_id: str) -> list[_Wanted]:
     # With its UID as its source, each problem tells which object it is about.
     links = link(replace(each.header, source=uid) for uid, each in objects.items())
     complete = [
-        _Wanted(assembly.plans[0].sop_instance_uid, assembly.plans[0], "queued", _inputs(assembly, objects))
+        _Wanted(
+            assembly.plans[0].sop_instance_uid,
+            assembly.plans[0],
+            "queued",
+            _inputs(ledger, assembly, objects),
+        )
         for assembly in links.assemblies
     ]
     own = [objects[uid].header for uid in sorted(objects) if objects[uid].header.patient_id == patient_id]

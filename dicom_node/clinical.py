@@ -65,18 +65,19 @@ class Clinical:
             with self._ledger.transaction():
                 self._table = table
                 self._ledger.trouble(_PART, " ".join(map(str, faults[:5])) or None)
-                if table:
-                    self._queue_listed_patients()
+                if table and table.table.rows:  # an emptied table is a mishap, and no news of anyone
+                    self._queue_changed_patients(table)
             self._read_at = signature
 
-    def _queue_listed_patients(self) -> None:
-        # A row that is faulty, or was tidied away, is no news about its patient.
+    def _queue_changed_patients(self, table: ClinicalTable) -> None:
+        """A row that is gone counts, since it may have been another patient's. A faulty row does not."""
         for (patient_id,) in self._ledger.rows("SELECT DISTINCT patient_id FROM cases"):
-            listed = self._from_table(patient_id)
-            if not listed.warnings and (queued := self._queue_outdated(patient_id)):
-                self._ledger.audit(
-                    "covariates_read", _PART, None, patient_id, values=listed.values, cases=queued
-                )
+            try:
+                values = Known(table.for_patient(patient_id), []).values
+            except InputError:
+                continue
+            if queued := self._queue_outdated(patient_id):
+                self._ledger.audit("covariates_read", _PART, None, patient_id, values=values, cases=queued)
 
     def _from_table(self, patient_id: str) -> Known:
         if not self._path:
@@ -101,7 +102,17 @@ class Clinical:
 
     def for_patient(self, patient_id: str) -> Known:
         listed = self._from_table(patient_id)
-        return Known(listed.covariates | self.saved(patient_id), listed.warnings)
+        known = Known(listed.covariates | self.saved(patient_id), listed.warnings)
+        if known.covariates:
+            rows = self._ledger.rows(
+                "SELECT DISTINCT patient_name FROM cases WHERE patient_id = ?", patient_id
+            )
+            if len({"".join(filter(str.isalnum, name)).casefold() for (name,) in rows} - {""}) > 1:
+                known.warnings.append(
+                    "This patient ID has come with more than one name. Covariates are kept by ID: check that "
+                    "they are this patient's."
+                )
+        return known
 
     def save(self, patient_id: str, given: Mapping[str, object], author: str) -> list[int]:
         """Within a transaction. Returns the cases that it queued."""

@@ -10,7 +10,7 @@ from dataclasses import replace
 from bridge.dicom.header import Header, read_header
 from bridge.dicom.identity import same_content
 from bridge.errors import InputError
-from dicom_node.cases import NEWEST_VERSION, reconcile
+from dicom_node.cases import NEWEST_VERSION, note_other_patient, reconcile
 from dicom_node.ledger import Ledger
 from dicom_node.logs import our_fault
 from dicom_node.store import Store
@@ -47,6 +47,12 @@ class Intake:
         elif declared_as:
             raise InputError("It is not the RT object that its sender declared. Export it again.", origin)
 
+    def holds_a_version(self, data: bytes) -> bool:
+        if not (header := read_header(data, "")):
+            return False
+        last = self._ledger.row(NEWEST_VERSION, header.sop_instance_uid, header.patient_id)
+        return last is not None and last["patient_id"] == header.patient_id and self._store.has(last["file"])
+
     def _keep(self, data: bytes, header: Header, author: str) -> None:
         uid, patient_id = header.sop_instance_uid, header.patient_id
         last = self._ledger.row(NEWEST_VERSION, uid, patient_id)
@@ -65,6 +71,8 @@ class Intake:
         with self._ledger.transaction():
             try:
                 self._enter(header, file, changed)
+                if last and last["patient_id"] != patient_id:
+                    note_other_patient(self._ledger, last["patient_id"], uid)
                 self._ledger.audit(
                     "received",
                     author,

@@ -54,6 +54,7 @@ CREATE INDEX audit_by_case ON audit (case_id);
 CREATE INDEX audit_by_patient ON audit (patient_id);
 CREATE TABLE watched_files (path_hash BLOB PRIMARY KEY, signature TEXT NOT NULL, content_hash BLOB NOT NULL)
     WITHOUT ROWID;
+CREATE INDEX watched_by_content ON watched_files (content_hash);
 CREATE TABLE troubles (part TEXT PRIMARY KEY, message TEXT NOT NULL) WITHOUT ROWID;
 """
 
@@ -198,4 +199,9 @@ class Ledger:
             self.run("DELETE FROM troubles WHERE part = ?", part)
         else:
             self.run("REPLACE INTO troubles VALUES (?, ?)", part, message)
-        log("trouble" if message else "recovered", warning=bool(message), part=part)
+        log(
+            "trouble" if message else "recovered",
+            warning=bool(message),
+            part=part,
+            see=message and "ntcp-bridge status",
+        )

@@ -3,7 +3,6 @@
 import sqlite3
 import time
 from contextlib import ExitStack, closing, suppress
-from functools import partial
 from typing import TYPE_CHECKING, Self
 
 from bridge import __version__
@@ -15,7 +14,7 @@ from dicom_node.ledger import explained
 from dicom_node.lock import hold
 from dicom_node.loop import Loop
 from dicom_node.outbox import Courier
-from dicom_node.output_folder import open_folder
+from dicom_node.output_folder import OutputFolder
 from dicom_node.retention import purge
 from dicom_node.scp import Scp
 from dicom_node.scu import Peer
@@ -87,7 +86,7 @@ class Node:
 
         claimed: set[int] = set()
         evaluators = [Evaluator(number + 1, service, claimed) for number in range(config.workers.count)]
-        ways = {OUTPUT_FOLDER: partial(open_folder, config.output.folder)} | {
+        ways = {OUTPUT_FOLDER: OutputFolder(config.output.folder).connect} | {
             name: Peer(destination, config.scp.ae_title, config.delivery.timeout_s).connect
             for name, destination in config.destinations.items()
         }

@@ -38,6 +38,9 @@ def queue(ledger: Ledger, config: NodeConfig, destinations: list[str], result_id
     folder = f"{local_time(created_at):%Y%m%d-%H%M%S}-case{case_id}-result{result_id}"
     for name in destinations:
         ledger.run("DELETE FROM outbox WHERE result_id = ? AND destination = ?", result_id, name)
+        # What was given up goes first, or a later start would send it on top of its successor.
+        given_up = "state = 'failed' AND destination = ? AND case_id = ? AND result_id < ?"
+        ledger.run(f"UPDATE outbox SET state = 'pending' WHERE {given_up}", name, case_id, result_id)
         items = (
             [folder]
             if name == OUTPUT_FOLDER

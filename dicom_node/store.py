@@ -90,6 +90,9 @@ class Store:
     def read(self, name: str) -> bytes:
         return (self._folder / name).read_bytes()
 
+    def has(self, name: str) -> bool:
+        return (self._folder / name).exists()
+
     def unpack(self, name: str) -> dict[str, bytes]:
         with zipfile.ZipFile(self._folder / name) as archive:
             return {member: archive.read(member) for member in archive.namelist()}

@@ -163,11 +163,9 @@ class Watcher(Loop, events.FileSystemEventHandler):
             return None
         if data is None:
             return None
-        # A file that was only touched is no news, and must not displace a version that came after it.
         content_hash = hashlib.sha256(data).digest()
-        known = "SELECT 1 FROM watched_files WHERE path_hash = ? AND content_hash = ?"
         try:
-            if self._ledger.value(known, _key(path), content_hash):
+            if self._is_no_news(path, unread.signature, content_hash, data):
                 self._intake.withdraw_refusal(origin)
             else:
                 self._intake.receive(data, origin, self.name)
@@ -179,6 +177,18 @@ class Watcher(Loop, events.FileSystemEventHandler):
             return None
         del self._unread[path]
         return unread.signature, content_hash
+
+    def _is_no_news(self, path: str, now: str, content_hash: bytes, data: bytes) -> bool:
+        """A file that was only touched or renamed must not displace a version that came after it."""
+        if before := self._ledger.row("SELECT * FROM watched_files WHERE path_hash = ?", _key(path)):
+            if before["content_hash"] != content_hash:
+                return False
+            if (
+                before["signature"].split()[0] == now.split()[0]
+            ):  # not written again, even if since deleted here
+                return True
+        seen = self._ledger.value("SELECT 1 FROM watched_files WHERE content_hash = ? LIMIT 1", content_hash)
+        return bool(seen) and self._intake.holds_a_version(data)
 
     def _observe(self) -> None:
         """A folder that vanished and returned is another folder, and needs a new observer."""

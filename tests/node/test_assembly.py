@@ -154,6 +154,16 @@ def test_two_patients_under_the_same_uids_do_not_mix(site, patient, export):
         assert mean_gy(site.service, case.result) == pytest.approx(expected, abs=0.01)
 
 
+def test_a_corrected_patient_id_is_flagged_on_both_sides(site, patient, export):
+    push(site.port, *export.datasets)
+    wrong = reported(site.service, patient)
+    for dataset in export.datasets:
+        dataset.PatientID = f"{patient}-RIGHT"
+    push(site.port, *export.datasets)
+    assert "another patient ID" in reported(site.service, f"{patient}-RIGHT").result.warnings[-1]
+    assert "another patient ID" in site.service.case(wrong.id).reason
+
+
 @pytest.mark.parametrize("odd_one", range(3))
 @pytest.mark.parametrize("backwards", [False, True])
 def test_another_patients_object_is_refused_by_cause(idle, export, odd_one, backwards):

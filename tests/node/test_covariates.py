@@ -89,3 +89,16 @@ def test_the_node_follows_its_clinical_table(tmp_path):
         result = reported(node.service, "007", 3).result
         assert covariate(node.service, result, "site") == {"value": "oropharynx", "origin": "clinical.csv"}
         assert [len(case.results) for case in settled(node.service)] == [3, 1]
+
+        # The row was the other patient's.
+        table.write_text("patient_id;site\n7;oropharynx\n")
+        assert covariate(node.service, reported(node.service, "007", 4).result, "site") is None
+        assert covariate(node.service, reported(node.service, "7", 2).result, "site")["value"] == "oropharynx"
+
+
+def test_covariates_of_an_id_with_two_names_are_flagged(site, patient, export):
+    site.service.edit(patient, {"site": "larynx"}, "planner")
+    push(site.port, *export.datasets)
+    assert not reported(site.service, patient).result.warnings
+    push(site.port, *box_case(patient, "SYNTHETIC^Another", mean_gy=30).datasets)
+    assert any("more than one name" in each for each in settled(site.service, patient)[-1].result.warnings)

@@ -1,9 +1,14 @@
 """Each destination's outbox."""
 
+import shutil
+from types import SimpleNamespace
+
 import pytest
 from pydicom import uid
 
 from dicom_node.config import OUTPUT_FOLDER
+from dicom_node.outbox import Unreachable
+from dicom_node.output_folder import OutputFolder
 from dicom_node.stand_ins import Archive
 from tests.node.support import delivered, free_port, push, reported, running_node, stored_uids, to, until
 
@@ -106,6 +111,34 @@ def test_a_changed_configuration_keeps_what_is_still_owed(tmp_path, patient, exp
             assert not delivered(node.service, case).undelivered
     assert stored_uids(moved, patient) == [case.result.pdf_uid]
     assert stored_uids(new, patient) == [case.result.sr_uid, case.result.pdf_uid]
+
+
+def test_a_report_that_was_given_up_goes_before_its_successor(site, patient, export):
+    push(site.port, *export.datasets)
+    first = delivered(site.service, reported(site.service, patient)).result
+    site.service.ledger.run("UPDATE outbox SET state = 'failed' WHERE result_id = ?", first.id)
+    site.service.edit(patient, {"site": "larynx"}, "test")
+    second = delivered(site.service, reported(site.service, patient, 2)).result
+    assert stored_uids(site.archive, patient)[2:] == [
+        first.sr_uid,
+        first.pdf_uid,
+        second.sr_uid,
+        second.pdf_uid,
+    ]
+
+
+def test_an_output_folder_is_made_again_only_on_the_disk_that_held_it(tmp_path):
+    (root := tmp_path / "reports").mkdir(mode=0o750)
+    mode, output = root.stat().st_mode, OutputFolder(root)
+    with output.connect() as send:
+        for name in ("first", "after a deletion"):
+            send(name, {"report.pdf": b""})
+            assert root.stat().st_mode == mode
+            shutil.rmtree(root)
+        output._as_last_seen = SimpleNamespace(st_dev=tmp_path.stat().st_dev + 1)
+        with pytest.raises(Unreachable, match="is gone"):
+            send("after an unmount", {})
+    assert not root.exists()
 
 
 def test_an_output_folder_that_cannot_be_written_is_tried_again(tmp_path, patient, export):

@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+import time
 from contextlib import contextmanager
 
 import pytest
@@ -10,6 +11,7 @@ from watchdog.observers import Observer
 
 from bridge.synthetic import box_case, encode, head_and_neck
 from dicom_node.config import WatchConfig
+from dicom_node.retention import purge
 from dicom_node.tree import Tree
 from dicom_node.watcher import Watcher
 from tests.node.support import mean_gy, redosed, reported, until
@@ -102,6 +104,17 @@ def test_a_stalled_copy_that_has_its_full_length_already_is_not_read(idle, inbox
     assert [each.detail["changed"] for each in arrivals(idle)] == [False] * 3
 
 
+def test_an_export_that_retention_deleted_is_taken_when_written_again(idle, inbox, watching, export):
+    export.write(inbox)
+    with watching():
+        until(lambda: idle.service.ledger.value("SELECT count(*) FROM watched_files") == 3)
+        idle.service.ledger.run("UPDATE cases SET state = 'done'")
+        purge(idle.service.ledger, idle.service.store, before=time.time() + 1)
+        assert states(idle) == []
+        export.write(inbox)
+        until(lambda: states(idle) == ["queued"])
+
+
 def test_renamed_files_and_folders(idle, inbox, watching, export, tmp_path):
     plan, _, _ = export.write(tmp_path / "outside")
     with watching():
@@ -119,12 +132,16 @@ def test_of_two_versions_the_newer_counts_even_if_the_older_is_touched(idle, inb
     with watching():
         until(lambda: len(arrivals(idle)) == 4)
         older.touch()
-        box_case("LATER").write(inbox / "later")
+        box_case("TOUCHED").write(inbox / "touched")
         until(lambda: states(idle) == ["queued"] * 2)
+        older.rename(inbox / "obsolete.dcm")
+        box_case("LATER").write(inbox / "later")
+        until(lambda: states(idle) == ["queued"] * 3)
     (case,), _ = idle.service.cases(patient_id=export.plan.PatientID)
     assert idle.service.load_case(case.id).structure("Parotid_L").mean_gy == pytest.approx(25, abs=0.01)
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="its ctime is the time of creation")
 def test_a_file_overwritten_with_the_same_size_and_time(idle, inbox, watching, export):
     dose = export.write(inbox)[-1]
     with watching():
