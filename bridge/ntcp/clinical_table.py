@@ -85,8 +85,8 @@ class ClinicalTable:
         if similar := self._loose_ids.get(_loose_id(patient_id)):
             number = self.table.row_numbers[self._rows[similar][0]]
             warning += (
-                f" Row {number} has {similar}, which is another ID. If it is this patient, format the column "
-                "as text and type the ID exactly, with any leading zeros."
+                f" Row {number} has a similar ID. If it is this patient, format the column as text and type "
+                "the ID exactly, with any leading zeros."
             )
         return [warning]
 

@@ -89,7 +89,7 @@ def test_a_faulty_row_stops_its_patient_only(saved):
 def test_a_similar_id_does_not_match_but_is_pointed_out(saved, typed, wanted):
     table = ClinicalTable.read(saved(f"patient_id,age\n{typed},60\n,70\n"))
     assert table.for_patient(wanted) == table.for_patient("") == {}
-    assert f"Row 2 has {typed}" in table.warnings_for(wanted)[0]
+    assert "Row 2 has a similar ID" in table.warnings_for(wanted)[0]
 
 
 def test_a_table_without_covariates_says_so(saved):
