@@ -1,6 +1,7 @@
 """The Lyman-Kutcher-Burman model by maximum likelihood, with profile-likelihood intervals."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -63,7 +64,7 @@ class LkbClassifier(DvhClassifier):
                     method="L-BFGS-B",
                     jac=True,
                     bounds=bounds,
-                    options={"ftol": 1e-12, "gtol": 1e-7},
+                    options={"ftol": 1e-12, "gtol": 1e-4},
                 )
             )
         return min(fits, key=lambda fit: fit.fun)
@@ -83,13 +84,16 @@ class LkbClassifier(DvhClassifier):
     def intervals(self, x: Array, y: Array, level: float = 0.95) -> dict[str, list[float | None]]:
         """Profile-likelihood intervals, given the data of the fit. None marks a side left open."""
         shares, outcome = _bins(np.asarray(x, float)), np.asarray(y) == self.classes_[1]
-        cutoff = stats.chi2.ppf(level, 1) / 2 - self.log_likelihood_
+        cutoff = stats.norm.ppf((1 + level) / 2)
 
         def interval(name: str) -> list[float | None]:
-            def excess(value: float) -> float:
-                return float(self._best(shares, outcome, {name: value}).fun - cutoff)
+            @cache
+            def excess(log_value: float) -> float:
+                """As the root of the deviance, which is nearly a straight line, and so quick to solve."""
+                loss = self._best(shares, outcome, {name: np.exp(log_value)}).fun
+                return float(np.sqrt(2 * max(loss + self.log_likelihood_, 0)) - cutoff)
 
-            return [_crossing(excess, self.parameters_[name], limit) for limit in LIMITS[name]]
+            return [_crossing(excess, np.log(self.parameters_[name]), end) for end in np.log(LIMITS[name])]
 
         return {name: interval(name) for name in LIMITS if name != "n" or self.n is None}
 
@@ -99,9 +103,9 @@ class LkbClassifier(DvhClassifier):
 
 
 def _crossing(excess: Callable[[float], float], inside: float, limit: float) -> float | None:
-    """The first zero on the way from the estimate to the limit."""
-    for outside in inside * (limit / inside) ** np.array([1 / 16, 1 / 4, 1 / 2, 1]):
+    """The value at the first zero on the way from the estimate to the limit, which come as logarithms."""
+    for outside in inside + (limit - inside) * np.array([1 / 16, 1 / 4, 1 / 2, 1]):
         if excess(outside) > 0:
-            return float(optimize.brentq(excess, inside, outside, rtol=1e-4))
+            return float(np.exp(optimize.brentq(excess, inside, outside, xtol=1e-3)))
         inside = outside
     return None

@@ -7,6 +7,7 @@ from sklearn.preprocessing import scale
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.estimator_checks import check_estimator
+from threadpoolctl import threadpool_limits
 
 from bridge.modelling.design import Gland, dvh_design, feature_design
 from bridge.modelling.forest import ForestClassifier
@@ -154,6 +155,7 @@ def test_flexible_models_recover_the_planted_risks(many_glands, many_rows, estim
 
 
 @pytest.mark.parametrize(("trials", "slack"), [(20, 0.15), pytest.param(400, 0.03, marks=pytest.mark.full)])
+@threadpool_limits.wrap(1)  # as the commands run; threads make such small products five times slower
 def test_profile_intervals_cover_near_95_percent(many_glands, many_rows, trials, slack):
     x, risk = many_glands.x[:350, :91], np.array([row["true_saliva_risk"] for row in many_rows[:350]])
     random, covered = np.random.default_rng(0), []
