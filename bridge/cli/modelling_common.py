@@ -53,6 +53,7 @@ study_options = stacked(
     click.option(
         "--out", type=FOLDER, required=True, help="For report.pdf, result.json and the model files."
     ),
+    click.option("--replace", is_flag=True, help="Overwrite an earlier model of the same id in --out."),
     click.option("--bootstraps", type=COUNT, default=2000, show_default=True),
     seed_option,
     json_option,
@@ -73,7 +74,10 @@ tune_option = click.option(
 )
 dean_options = stacked(
     click.option(
-        "--covariates", callback=names, metavar="A,B", help="Columns in place of Dean's six, or none."
+        "--covariates",
+        callback=names,
+        metavar="A,B",
+        help="Columns, or none.  [default: those of Dean's six that the table gives]",
     ),
     click.option(
         "--organ",
@@ -151,12 +155,27 @@ def running(
             runner.tidy(keep_used=keep)
 
 
-def save_models(out: Path, fits: Sequence[Trained]) -> None:
-    from bridge.modelling.saving import save
+def save_models(out: Path, fits: Sequence[Trained], warnings: list[str], replace: bool) -> Path:
+    """Gives the folder of this run, which is not `out` if that would cost an earlier model."""
+    from bridge.modelling.saving import free_folder, holds_another, model_path
+    from bridge.ntcp.library import write_model
 
-    out.mkdir(parents=True, exist_ok=True)
+    models = {fit.summary["model_id"]: fit.model for fit in fits}
+    folder = out if replace else free_folder(out, models)
+    folder.mkdir(parents=True, exist_ok=True)
     for fit in fits:
-        fit.summary["model_file"] = save(fit.model, out, fit.summary["model_id"])
+        earlier, path = (model_path(place, fit.summary["model_id"]) for place in (out, folder))
+        if fit.model:
+            write_model(fit.model, path)
+        fit.summary["model_file"] = str(path) if fit.model else None
+        if holds_another(earlier, fit.model):
+            remedy = " To overwrite it, give --replace." * bool(fit.model)
+            warnings.append(
+                f"{earlier} is from an earlier run, and is kept. This report is not of it.{remedy}"
+            )
+    if folder != out:
+        warnings.append(f"This run's files are in {folder}.")
+    return folder
 
 
 def publish(out: Path, title: str, summary: Mapping[str, Any], blocks: Sequence[Block]) -> None:

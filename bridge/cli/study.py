@@ -37,6 +37,7 @@ def dean(
     workers: int | None,
     scheduler: str | None,
     out: Path,
+    replace: bool,
     as_json: bool,
     **protocol: Any,
 ) -> None:
@@ -58,7 +59,8 @@ def dean(
     others = design.of(Cohort(external)) if external else None
     with shared.running(out / shared.JOURNAL, workers, scheduler) as runner:
         study = dean_study(design, others, fitters, sets, Protocol(**protocol), runner, endpoint)
-        shared.save_models(out, [*study.fits, *filter(None, [study.validated])])
+        fits = [*study.fits, *filter(None, [study.validated])]
+        out = shared.save_models(out, fits, study.summary["warnings"], replace)
         blocks = dean_report(study)
         shared.publish(out, "Dose-volume and spatial models, after Dean 2018", study.summary, blocks)
     shared.conclude(out, study.summary, blocks, as_json)
@@ -90,6 +92,7 @@ def smith(
     workers: int | None,
     scheduler: str | None,
     out: Path,
+    replace: bool,
     as_json: bool,
     **protocol: Any,
 ) -> None:
@@ -105,7 +108,7 @@ def smith(
         study = smith_study(
             cohort, ratio, Gland(gland, pair), Protocol(**protocol), runner, cutoffs or CUTOFFS, lkb_n
         )
-        shared.save_models(out, study.fits)
+        out = shared.save_models(out, study.fits, study.summary["warnings"], replace)
         blocks = smith_report(study.summary)
         shared.publish(out, "Saliva flow models, after Smith 2023", study.summary, blocks)
     shared.conclude(out, study.summary, blocks, as_json)

@@ -49,6 +49,7 @@ def command(
     workers: int | None,
     scheduler: str | None,
     out: Path,
+    replace: bool,
     as_json: bool,
     **protocol: Any,
 ) -> None:
@@ -86,7 +87,7 @@ def command(
             identifier=identifier,
             endpoint=endpoint,
         )
-        shared.save_models(out, [fit])
+        out = shared.save_models(out, [fit], fit.summary["warnings"], replace)
         blocks = training_report(fit.summary)
         shared.publish(out, "Model training", fit.summary, blocks)
     shared.conclude(out, fit.summary, blocks, as_json)

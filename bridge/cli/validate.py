@@ -24,6 +24,7 @@ def command(
     below: float | None,
     settings_file: Path | None,
     out: Path,
+    replace: bool,
     as_json: bool,
     **options: Any,
 ) -> None:
@@ -42,9 +43,9 @@ def command(
     model = library.get(wanted) or read_model(wanted)
     if options["identifier"] == model.id:
         raise click.BadParameter("The recalibrated copy needs an id of its own.", param_hint="--id")
-    validated = validate(model, Cohort(table), shared.chosen_outcome(column, at_least, below), **options)
-    shared.save_models(out, [validated])
     shared.refuse_overwriting(out / "predictions.csv", table)
+    validated = validate(model, Cohort(table), shared.chosen_outcome(column, at_least, below), **options)
+    out = shared.save_models(out, [validated], validated.summary["warnings"], replace)
     write_table(out / "predictions.csv", validated.predictions())
     blocks = validation_report(validated)
     shared.publish(out, "Model validation", validated.summary, blocks)

@@ -10,7 +10,7 @@ from bridge.dose.metric import LEVELS_CGY
 from bridge.modelling import statistics
 from bridge.modelling.design import Design
 from bridge.modelling.learners import Learner
-from bridge.modelling.nested import Protocol
+from bridge.modelling.nested import Protocol, overlap
 from bridge.modelling.runner import Runner
 from bridge.modelling.training import Trained, train
 from bridge.modelling.validation import Validated, validate
@@ -70,8 +70,7 @@ def _preferred(fits: Sequence[Trained], splits: int) -> Trained | None:
     if not aucs:
         return None
     best = max((auc for _, auc in aucs), key=lambda auc: auc["mean"])
-    # The splits share patients, so their error does not shrink to 0: hence the ratio of test to training.
-    error = (best["sd"] or 0) * np.sqrt(1 / splits + 20 / 80)
+    error = (best["sd"] or 0) * np.sqrt(overlap(splits))
     return next(fit for fit, auc in aucs if auc["mean"] >= best["mean"] - error)
 
 
@@ -85,6 +84,8 @@ def dean_study(
     endpoint: str | None = None,
 ) -> DeanStudy:
     """`design` holds every feature set, so that all the models see the same patients in the same splits."""
+    if external:
+        external.selection.complete().check_classes(2)
     fits = [
         train(
             learner,
@@ -113,6 +114,7 @@ def dean_study(
             seed=protocol.seed,
             beyond_range=True,
         )
+        warnings += validated.summary["warnings"]
     summary = design.selection.describe() | {
         "synthetic": any(part.selection.cohort.synthetic for part in (design, external) if part),
         "external_cohort": external and external.selection.describe(),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
+from copy import copy, deepcopy
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -36,6 +37,11 @@ _SMITH_TOP_GY = 70
 _DVH_COLUMNS = MOST_GY + 1  # so that tables which stop at different doses give the same columns
 
 
+def _lacking(cohort: Cohort, specs: Sequence[CovariateSpec]) -> list[str]:
+    """The covariates that the table gives for nobody."""
+    return [spec.key for spec in specs if set(cohort.covariate(spec, needed=False)) == {None}]
+
+
 class Selection:
     """The patients who can be used. Each of the others is listed under the first reason that applied."""
 
@@ -46,6 +52,8 @@ class Selection:
         self.rows = np.argsort(cohort.ids)
         self._outcome = cohort.outcome(outcome)
         self.exclude(np.isnan(self._outcome), f"{outcome.column} unknown")
+        # Read now, so that a fault in them does not wait for the end of a long fit.
+        self.fractions, self.followed_fully = cohort.fractions(), cohort.followed_fully(outcome)
 
     @property
     def ids(self) -> Array:
@@ -60,6 +68,13 @@ class Selection:
             self.excluded.setdefault(reason, []).extend(self.ids[leaving].tolist())
             self.rows = self.rows[~leaving]
 
+    def complete(self) -> Selection:
+        """Without those who are in only because their gappy follow-up showed an event."""
+        chosen = copy(self)
+        chosen.excluded = deepcopy(self.excluded)
+        chosen.exclude(~self.followed_fully, "incomplete follow-up, which would inflate the incidence")
+        return chosen
+
     def inputs(self, formula: Formula, specs: Mapping[str, CovariateSpec]) -> tuple[Array, dict[str, Array]]:
         """A formula's features and covariates, for every row of the table. Whoever lacks one is excluded."""
         columns = self.cohort.features(list(formula.features))
@@ -69,6 +84,17 @@ class Selection:
                     f"The column {feature.name!r} is empty. Give it, or use other features."
                 )
             self.exclude(np.isnan(column), f"dose metrics of {'+'.join(feature.organs)} missing")
+            if (absent := self.cohort.maybe_absent(feature, column))[self.rows].any():
+                self.exclude(absent, f"{feature.name} is 0, as for a missing organ")
+                self.cohort.warnings.add(
+                    f"Patients of {self.cohort.path.name} whose {feature.name} is 0 are left out, since that "
+                    "may stand for a missing organ. To keep a true 0, give the organ's Volume[cc]."
+                )
+        if lacking := _lacking(self.cohort, [specs[key] for key in formula.covariates]):
+            raise self.cohort.error(
+                f"Covariates are missing or empty: {', '.join(lacking)}. Give their columns, or use a model "
+                "without them; train and study take --covariates."
+            )
         x = np.reshape(columns, (len(columns), len(self.cohort.ids))).T
         return x, {key: self.covariate(specs[key]) for key in formula.covariates}
 
@@ -135,6 +161,29 @@ class Design:
     gland: Gland | None = None
     whole_dvh: bool = False
     own_covariates: dict[str, OwnCovariate] = field(default_factory=dict)
+    covariates_left_out: tuple[str, ...] = ()
+    held_constant: tuple[str, ...] = ()
+
+    @property
+    def name(self) -> str:
+        """For a model's id: the label, with the organ unless it is the paper's."""
+        if self.gland:
+            return self.label if self.gland.pair == "parotid" else f"{self.label} {self.gland.pair}"
+        organs = {term.metric.split(".")[0] for term in self.terms if term.metric} - {MUCOSA}
+        return f"{self.label} {organs.pop()}" if len(organs) == 1 else self.label
+
+    @property
+    def caveats(self) -> list[str]:
+        left_out = ", ".join(self.covariates_left_out)
+        return [f"Fitted without {left_out}, which the table does not give."] * bool(left_out)
+
+    @property
+    def warnings(self) -> list[str]:
+        held = (
+            f"Held constant, with an SD under {_LEAST_SD_PERCENT} points of percent: "
+            f"{', '.join(self.held_constant)}."
+        )
+        return [held] * bool(self.held_constant) + sorted(self.selection.cohort.warnings)
 
     @property
     def outcome(self) -> Array:
@@ -178,6 +227,7 @@ def _encode(selection: Selection, terms: Sequence[Term], own: dict[str, OwnCovar
     encoder = Logistic(intercept=0.0, terms=tuple(terms))
     specs = COVARIATES | {key: covariate.spec(key) for key, covariate in own.items()}
     x, covariates = selection.inputs(encoder, specs)
+    selection.cohort.covariate(COVARIATES["baseline_dysphagia"], needed=False)  # for the model's range
     selection.check_classes(fewest)
     _, *parts = encoder.contributions(x[selection.rows], selection.known(covariates))
     return np.column_stack([part for _, _, part in parts])
@@ -221,10 +271,17 @@ def feature_design(
     organ: str = MUCOSA,
     metrics: Sequence[str] = (),
 ) -> Design:
-    """`features` is one of FEATURE_SETS or "none"; `metrics` add to it. Covariates default to Dean's."""
+    """`features` is one of FEATURE_SETS or "none"; `metrics` add to it.
+
+    The covariates are by default those of Dean's that the table gives.
+    """
+    left_out = []
+    if covariates is None:
+        left_out = _lacking(cohort, [COVARIATES[key] for key in DEAN_COVARIATES])
+        covariates = [key for key in DEAN_COVARIATES if key not in left_out]
     label = "chosen" if metrics or features == "none" else features
     metrics = [*(f"{organ}.{name}" for name in (FEATURE_SETS | {"none": []})[features]), *metrics]
-    keys = list(dict.fromkeys(map(plain_word, DEAN_COVARIATES if covariates is None else covariates)))
+    keys = list(dict.fromkeys(map(plain_word, covariates)))
     if column_key(outcome.column) in map(column_key, keys):
         raise InputError(f"{outcome.column} is the outcome, so it cannot be a covariate too.")
     if unfit := [key for key in keys if not re.fullmatch(r"[a-z][a-z0-9_]*", key)]:
@@ -240,8 +297,17 @@ def feature_design(
     x = _encode(selection, terms, own, FEWEST_OF_A_CLASS)
     # Standardising would blow a sliver of volume up into a full-sized predictor. Dean's V260 is such a one.
     flat = _percents(terms) & (x.std(axis=0) < _LEAST_SD_PERCENT)
+    held = tuple(str(terms[i].metric) for i in np.flatnonzero(flat & x.any(axis=0)))
     x[:, flat] = np.median(x[:, flat], axis=0).round()
-    return Design(selection, label, x, tuple(terms), own_covariates=own)
+    return Design(
+        selection,
+        label,
+        x,
+        tuple(terms),
+        own_covariates=own,
+        covariates_left_out=tuple(left_out),
+        held_constant=held,
+    )
 
 
 def _dvhs(selection: Selection, gland: Gland, whole: bool, fewest: int) -> Array:

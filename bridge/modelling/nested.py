@@ -13,6 +13,7 @@ from bridge.modelling.runner import Runner
 from bridge.modelling.statistics import Array
 
 Split = tuple[Array, Array]
+HELD_OUT = 0.2
 _REPLICATES_IN_A_TASK = 10
 
 
@@ -34,8 +35,13 @@ class Protocol:
         return int(np.random.SeedSequence([self.seed, index, *purpose.encode()]).generate_state(1)[0])
 
 
-def shuffles(outcome: Array, count: int, seed: int, held_out: float = 0.2) -> list[Split]:
+def shuffles(outcome: Array, count: int, seed: int, held_out: float = HELD_OUT) -> list[Split]:
     return list(StratifiedShuffleSplit(count, test_size=held_out, random_state=seed).split(outcome, outcome))
+
+
+def overlap(splits: int) -> float:
+    """The variance of a mean over shuffles, over that of one. They share patients, so it never reaches 0."""
+    return 1 / splits + HELD_OUT / (1 - HELD_OUT)
 
 
 def folds(outcome: Array, seed: int, repeats: int = 1) -> list[Split]:

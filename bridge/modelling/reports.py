@@ -67,9 +67,8 @@ def _saved(fit: Summary) -> list[Block]:
     if not fit["model_file"]:
         return ["An SVC gives no probabilities, so there is no model file."] * (fit.get("learner") == "svc")
     step = fit["recalibration"]
-    line = (
-        step and f", where logit(NTCP) = {step['intercept']:.4g} + {step['slope']:.4g} x logit(risk before)"
-    )
+    before = "logit(risk before)" if step and step["on"] == "logit" else "risk before"
+    line = step and f", where logit(NTCP) = {step['intercept']:.4g} + {step['slope']:.4g} x {before}"
     return [f"Saved as {fit['model_id']}.toml{line or ''}."]
 
 

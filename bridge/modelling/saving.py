@@ -2,21 +2,31 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from importlib.metadata import version
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from bridge import __version__
+from bridge.errors import InputError
 from bridge.modelling.design import Design, Selection
-from bridge.modelling.statistics import Array, calibration_line, logit
+from bridge.modelling.statistics import Array, auc, calibration_line, chance_auc, fit_logistic, logit
 from bridge.ntcp.covariates import COVARIATES
 from bridge.ntcp.forms import Feature, Formula
-from bridge.ntcp.library import builtin_models, write_model
+from bridge.ntcp.library import builtin_models, read_model
 from bridge.ntcp.model import Bounds, CovariateRule, Model, Range, Recalibration
 
 SYNTHETIC_MARK = "SYNTHETIC: "
+_FALLING = "its risks do not rise with the events"
+SEPARATING_AUC = 0.99
+SEPARATING = (
+    "The risks part the patients with and without the event almost perfectly, which is rare in real "
+    "outcomes. Check that the outcome was not derived from an input. The data cannot show how steep the "
+    "response is, so the calibration is softened."
+)
 
 
 def model_id(*parts: str) -> str:
@@ -31,10 +41,38 @@ def marked(text: str, synthetic: bool) -> str:
     return SYNTHETIC_MARK + text.removeprefix(SYNTHETIC_MARK) if synthetic else text
 
 
-def recalibration(outcome: Array, risk: Array) -> Recalibration | None:
-    """None where higher risks do not go with more events, or where no finite line exists."""
+@dataclass(frozen=True)
+class HeldOut:
+    """The AUC on patients whom the fit did not see, and what luck alone may give on as many."""
+
+    auc: float
+    by_chance: float
+
+    @property
+    def doubt(self) -> str | None:
+        if self.auc > self.by_chance:
+            return None
+        return (
+            f"it has shown no discrimination. Its AUC is {self.auc:.2f}, and in a test of this size "
+            f"chance alone gives up to {min(self.by_chance, 1):.2f}"
+        )
+
+
+def recalibration(outcome: Array, risk: Array, patients: int) -> tuple[Recalibration | None, list[str]]:
+    """The step and its caveats, or None and the reason. Each of the `patients` may come several times."""
+    area, events = float(auc(outcome, risk)), patients * float(outcome.mean())
+    if doubt := HeldOut(area, chance_auc(events, patients - events)).doubt:
+        return None, [doubt]
     intercept, slope = calibration_line(outcome, logit(risk))
-    return Recalibration(on="logit", intercept=float(intercept), slope=float(slope)) if slope > 0 else None
+    if area < SEPARATING_AUC and np.isfinite(slope):
+        step = Recalibration(on="logit", intercept=float(intercept), slope=float(slope))
+        return (step, []) if slope > 0 else (None, [_FALLING])
+    # Platt's targets keep the line finite. It is on the probability, since such fits give risks of 0 and 1.
+    targets = np.where(outcome, (events + 1) / (events + 2), 1 / (patients - events + 2))
+    level, rise = fit_logistic(np.c_[np.ones(len(risk)), (risk - risk.mean()) / risk.std()], targets)
+    slope = rise / risk.std()
+    step = Recalibration(on="probability", intercept=float(level - slope * risk.mean()), slope=float(slope))
+    return (step, [SEPARATING]) if slope > 0 else (None, [_FALLING])
 
 
 def provenance(selection: Selection) -> dict[str, Any]:
@@ -73,8 +111,8 @@ def _covariate_rules(design: Design, formula: Formula) -> dict[str, CovariateRul
             rules[key] = CovariateRule(**_around(seen).model_dump(), span=span, otherwise="extrapolate")
         elif not design.gland:
             rules[key] = CovariateRule(values=tuple(value for value in spec.values if value in seen))
-    baseline = selection.cohort.covariate(COVARIATES["baseline_dysphagia"], needed=False)[selection.rows]
-    if not design.gland and (baseline == 0).all():
+    baseline = COVARIATES["baseline_dysphagia"]
+    if not design.gland and (selection.cohort.covariate(baseline, needed=False)[selection.rows] == 0).all():
         rules["baseline_dysphagia"] = CovariateRule(values=(0,), otherwise="extrapolate")
     return rules
 
@@ -90,7 +128,7 @@ def build_model(
 ) -> Model:
     """`names` gives the id, title and endpoint; `method` joins the provenance."""
     selection, synthetic = design.selection, design.selection.cohort.synthetic
-    fractions = selection.cohort.fractions()[selection.rows]
+    fractions = selection.fractions[selection.rows]
     if np.isfinite(fractions).any():
         courses = Bounds(min=np.nanmin(fractions), max=np.nanmax(fractions))
     else:
@@ -120,11 +158,24 @@ def build_model(
     )
 
 
-def save(model: Model | None, folder: Path, identifier: str) -> str | None:
-    """Write the model. Without one, remove an earlier run's file, which this report would seem to back."""
-    path = folder / f"{identifier}.toml"
-    if model is None:
-        path.unlink(missing_ok=True)
-        return None
-    write_model(model, path)
-    return str(path)
+def model_path(folder: Path, identifier: str) -> Path:
+    return folder / f"{identifier}.toml"
+
+
+def holds_another(path: Path, model: Model | None) -> bool:
+    try:
+        return path.exists() and (model is None or read_model(path).checksum != model.checksum)
+    except InputError:
+        return True
+
+
+def free_folder(out: Path, models: Mapping[str, Model | None]) -> Path:
+    """`out`, or else the first of its run-2, run-3 ... in which no other model has one of these ids.
+
+    An earlier model so keeps its report too, and a node that reads `out` goes on as it was.
+    """
+    return next(
+        folder
+        for folder in chain([out], (out / f"run-{number}" for number in count(2)))
+        if not any(holds_another(model_path(folder, key), model) for key, model in models.items())
+    )

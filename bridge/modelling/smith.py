@@ -93,7 +93,8 @@ def smith_study(
         "literature_lkb": builtin_models()[LITERATURE].predict(mean_gy[:, None], {}).ntcp,
         "lkb": lkb.scores(design.x[train], parts[lkb].outcome, design.x[test], [{}], seed)[0],
     }
-    sweep, warnings = {}, too_few_to_validate(design.outcome[test], "test set")
+    sweep: dict[float, dict[str, Any]] = {}
+    warnings = too_few_to_validate(design.outcome[test], "test set") + design.warnings
     for cutoff in sorted({*cutoffs, LKB_CUTOFF, TUNING_CUTOFF}):
         event = (ratios < cutoff).astype(int)
         if np.bincount(event[train], minlength=2).min() < FEWEST_OF_A_CLASS or not np.ptp(event[test]):
@@ -113,15 +114,19 @@ def smith_study(
     fits = []
     for learner, part in parts.items():
         cutoff, (setting, tuning) = part.selection.definition.below or 0, tuned[learner]
+        held_out = None
+        if step := sweep.get(cutoff):
+            by_chance = statistics.chance_auc(step["test_events"], len(test) - step["test_events"])
+            held_out = saving.HeldOut(step["auc"][learner.name]["estimate"], by_chance)
         final = deploy(
             learner,
             part,
             setting,
             protocol,
             runner,
-            identifier=saving.model_id(ratio, f"{learner.name}_{gland.side}"),
+            identifier=saving.model_id(ratio, f"{learner.name} {design.name}"),
             endpoint=f"Saliva flow below {cutoff:.0%} of baseline",
-            auc=sweep[cutoff]["auc"][learner.name]["estimate"] if cutoff in sweep else None,
+            held_out=held_out,
         )
         about = {
             "learner": learner.name,

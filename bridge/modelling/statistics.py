@@ -35,6 +35,14 @@ def auc(outcome: Array, score: Array) -> Array:
     return wins / np.where(pairs > 0, pairs, np.nan)
 
 
+def chance_auc(events: float, others: float, overlap: float = 1.0) -> float:
+    """The AUC that luck exceeds one time in forty, in a test set of these counts.
+
+    `overlap` scales the variance, for a mean over several test sets.
+    """
+    return float(0.5 + 1.96 * np.sqrt(overlap * (events + others + 1) / (12 * events * others)))
+
+
 def fit_logistic(
     design: Array,
     outcome: Array,

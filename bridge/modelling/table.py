@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count, takewhile
 from pathlib import Path
 
 import numpy as np
 
 from bridge.dose.dvh import Dvh
-from bridge.dose.metric import Metric
+from bridge.dose.metric import LEVELS_CGY, Metric
 from bridge.dose.structure_dose import DvhDose
 from bridge.errors import InputError
 from bridge.modelling.columns import ID, SYNTHETIC, complete_column, dvh_column, flags
@@ -18,14 +18,30 @@ from bridge.modelling.statistics import Array
 from bridge.ntcp.clinical_table import ClinicalTable
 from bridge.ntcp.covariates import CovariateSpec
 from bridge.ntcp.forms import Feature
-from bridge.tables import Table, read_table
+from bridge.ntcp.organs import MUCOSA
+from bridge.tables import Table, column_key, read_table
 
 _PERCENT_KINDS = ("fraction_volume", "length", "circumference")
 MOST_GY = 200
+_MOST_GY_IN_A_FRACTION = 3
+# Up to these levels, some patient of a cohort has over 1% of the organ. Above them, slivers are usual.
+_MODERATE_CGY, _MODERATE_GY = 160, 50
+_ROUNDING = 1  # points of percent, or cc
+_CODES_FOR_UNKNOWN = (-999, -99, 99, 999, 9999)
 
 
 def is_percent(metric: Metric) -> bool:
     return metric.kind in _PERCENT_KINDS or (metric.kind == "volume_at" and metric.unit == "%")
+
+
+def _is_bulk_dose(metric: Metric) -> bool:
+    """Unlike the dose of its coldest part, this is low only where the whole organ is spared."""
+    hot_part = metric.kind == "dose_at" and (metric.unit == "cc" or metric.level <= 50)
+    return hot_part or metric.kind in ("mean", "max", "geud")
+
+
+def _highest(values: Array) -> float:
+    return float(np.nanmax(values, initial=0))
 
 
 def read_patients(path: Path | str) -> Table:
@@ -75,6 +91,7 @@ class Cohort:
         self.synthetic = any(patient_id.upper().startswith("SYNTHETIC") for patient_id in self.ids) or bool(
             SYNTHETIC in self.table and (flags(self.table, SYNTHETIC) == 1).any()
         )
+        self.warnings: set[str] = set()
         self._numbers: dict[str, Array] = {}
 
     def error(self, message: str) -> InputError:
@@ -96,7 +113,25 @@ class Cohort:
         if outcome.at_least is None and outcome.below is None:
             remedy = "An outcome is 1 or 0, or yes or no. For grades or ratios, give --at-least or --below."
             return flags(self.table, outcome.column, remedy)
+        self._check_scale(outcome)
         return outcome.cut(self.numbers(outcome.column))
+
+    def _check_scale(self, outcome: Outcome) -> None:
+        """A cut-off would make an event, or none, of a code for unknown."""
+        column, values = outcome.column, self.numbers(outcome.column)
+        known, cut = values[np.isfinite(values)], outcome.at_least or outcome.below or 0
+        remedy = "Leave an unknown outcome empty. For another scale, give a column of 1 and 0."
+        # A longer scale, such as pain from 0 to 10, has values just above the grades.
+        graded = (known % 1 == 0).all() and not np.isin(known, (6, 7, 8)).any()
+        if 1 <= cut <= 5 and graded and np.isin(known, range(6)).sum() > len(known) / 2:
+            self.refuse((values < 0) | (values > 5), column, f"A grade is 0 to 5. {remedy}")
+        elif outcome.below is not None and 0 < cut <= 1:
+            self.refuse((values < 0) | (values >= 99), column, f"That is no ratio. {remedy}")
+        elif codes := ", ".join(str(code) for code in _CODES_FOR_UNKNOWN if code in known):
+            self.warnings.add(
+                f"{column} in {self.path.name} holds {codes}, taken as measured. "
+                "If that stands for unknown, empty those cells."
+            )
 
     def followed_fully(self, outcome: Outcome) -> Array:
         """False for those who are included only because their gappy follow-up showed an event."""
@@ -126,18 +161,68 @@ class Cohort:
                 return (parts * volumes_cc).sum(axis=0) / volumes_cc.sum(axis=0)
             if metric.kind in ("mean", "geud", "dose_at") and dvh_column(feature.organs[0], 0) in self.table:
                 return self._from_dvh(feature)
-        if is_percent(metric) or metric.name.endswith("[Gy]"):
-            return self.numbers(feature.name, 0, 100 if is_percent(metric) else MOST_GY)
-        return self.numbers(feature.name)
+        if is_percent(metric):
+            return self._percent(feature)
+        if not metric.name.endswith("[Gy]"):
+            return self.numbers(feature.name, -np.inf if metric.kind == "moment" else 0)
+        dose_gy = self.numbers(feature.name, 0, MOST_GY)
+        if _is_bulk_dose(metric):
+            self._check_course(feature.name, _highest(dose_gy))
+        return dose_gy
+
+    def _percent(self, feature: Feature) -> Array:
+        metric, values = feature.metric, self.numbers(feature.name, 0, 100)
+        levels, moderate = (
+            (LEVELS_CGY, _MODERATE_CGY) if metric.per_fraction else (range(MOST_GY), _MODERATE_GY)
+        )
+        if 0 < _highest(values) <= 1 + 1e-6 and metric.level <= moderate:
+            lower = (
+                Feature(feature.organs, replace(metric, level=float(level))).name
+                for level in levels
+                if level < metric.level
+            )
+            if not any(_highest(self.numbers(name)) > 1 + 1e-6 for name in lower if name in self.table):
+                raise self.error(
+                    f"The values of {feature.name} look like fractions: none exceeds 1. Give percent, 0 to "
+                    "100. If they are percent, add the organ's column for a lower dose."
+                )
+        return values
+
+    def _check_course(self, what: str, highest_gy: float) -> None:
+        """An organ may be spared in every patient, but then something else in the table gets a high dose."""
+        if not 0 < highest_gy < _MOST_GY_IN_A_FRACTION:
+            return
+        doubt = f"{what} is under {_MOST_GY_IN_A_FRACTION} Gy in every patient, so it may be of one fraction."
+        doses = (name for name in self.table.columns if column_key(name).endswith(column_key("[Gy]")))
+        if not any(_highest(self.numbers(name)) >= _MOST_GY_IN_A_FRACTION for name in doses):
+            raise self.error(
+                f"{doubt} Give the whole course's dose. If it is that, add an irradiated organ's Max[Gy]."
+            )
+        self.warnings.add(f"In {self.path.name}, {doubt} It is taken as the whole course's dose.")
 
     def features(self, features: list[Feature]) -> list[Array]:
-        columns = [self.feature(feature) for feature in features]
-        percents = [c for f, c in zip(features, columns, strict=True) if f.metric.kind in _PERCENT_KINDS]
-        if len(percents) > 3 and 0 < np.nanmax(percents, initial=0) <= 1:
-            raise self.error(
-                "No V, L or C column exceeds 1, so they look like fractions. Give percent, 0 to 100."
-            )
-        return columns
+        columns = {feature: self.feature(feature) for feature in features}
+        cumulative = [f for f in features if f.metric.kind in (*_PERCENT_KINDS, "volume_at")]
+        least: dict[object, Array] = {}
+        for feature in sorted(cumulative, key=lambda f: f.metric.level):
+            curve, column = (feature.organs, feature.metric.kind, feature.metric.unit), columns[feature]
+            for row in np.flatnonzero(column > least.get(curve, column) + _ROUNDING).tolist():
+                raise self.table.error(
+                    row,
+                    f"{feature.name} is {column[row]:g}, but {least[curve][row]:g} at a lower dose. "
+                    "A cumulative histogram never rises: give the share at or above each dose.",
+                )
+            least[curve] = np.fmin(least.get(curve, column), column)
+        return [columns[feature] for feature in features]
+
+    def maybe_absent(self, feature: Feature, values: Array) -> Array:
+        """Where no dose at all may stand for a missing organ, since no volume shows that it is there."""
+        whole = _is_bulk_dose(feature.metric) or feature.name == f"{MUCOSA}.V{LEVELS_CGY[0]}"
+        undosed = (values == 0) & whole
+        volumes = [f"{organ}.Volume[cc]" for organ in feature.organs]
+        if undosed.any() and all(name in self.table for name in volumes):
+            return undosed & ~np.all([self.numbers(name, 0) > 0 for name in volumes], axis=0)
+        return undosed
 
     def dvh(self, organs: str) -> Array:
         """fractions[patient, Gy] from 0 Gy up, as far as the table's columns go."""
@@ -149,6 +234,8 @@ class Cohort:
                 row,
                 f"The DVH of {organs} must start at 100 and never rise. Give the cumulative DVH, in percent.",
             )
+        if not (curves[:, -1] > 0).any():
+            self._check_course(f"The DVH of {organs}", (curves > 0).any(axis=0).sum() - 0.5)
         return curves
 
     def check_whole(self, curves: Array) -> None:

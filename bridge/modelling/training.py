@@ -12,6 +12,7 @@ from bridge.modelling.learners import Learner, LkbLearner, Rfc, RiskLearner, Set
 from bridge.modelling.lkb import LIMITS
 from bridge.modelling.nested import Protocol
 from bridge.modelling.runner import Runner
+from bridge.modelling.saving import HeldOut
 from bridge.modelling.statistics import Array
 from bridge.ntcp.forms import Logistic
 from bridge.ntcp.model import Model
@@ -82,19 +83,21 @@ def deploy(
     *,
     identifier: str,
     endpoint: str | None,
-    auc: float | None,
+    held_out: HeldOut | None,
 ) -> Trained:
     """The final fit, as a model whose risks are right for the cohort.
 
     Class weights pull risks towards a half, and tuning on the AUC says nothing of their spread. So the model
     is recalibrated on risks predicted out of fold. Only LKB, as plain maximum likelihood, can do without.
+    A fit that is no better than chance on `held_out` patients gives no model.
     """
     x, outcome, selection = design.x, design.outcome, design.selection
     estimator = learner.fit(x, outcome, setting, protocol.seed_for("final"))
     formula = learner.formula(estimator, design)
-    caveats = too_few_to_fit(outcome, predictors(learner, design))
+    caveats = too_few_to_fit(outcome, predictors(learner, design)) + design.caveats
     summary: dict[str, Any] = {"model_id": identifier, "recalibration": None, "warnings": caveats}
-    refusal = None
+    refusal = held_out.doubt if held_out else "the test set has only one class, so its AUC is unknown"
+    plain_fit = False
     if isinstance(formula, Logistic):
         summary["intercept"] = formula.intercept
         summary["coefficients"] = {
@@ -110,20 +113,26 @@ def deploy(
             caveats.append(
                 "The data leave the interval of an LKB parameter open. Consider fixing n, with --lkb-n."
             )
-        if {"td50_gy", "m"} & set(estimator.at_limit_):
-            refusal = "TD50 or m ran to the end of its range, so the data show no usable dose response"
+        steepest = np.isclose(estimator.parameters_["m"], LIMITS["m"][0])
+        if "td50_gy" in estimator.at_limit_ or ("m" in estimator.at_limit_ and not steepest):
+            refusal = refusal or "TD50 or m ran to the end of its range, so there is no usable dose response"
+        area = float(statistics.auc(outcome, estimator.predict_proba(x)[:, 1]))
+        plain_fit = not steepest and area < saving.SEPARATING_AUC
 
     steps = []
-    complete = selection.cohort.followed_fully(selection.definition)[selection.rows]
-    if not (isinstance(learner, LkbLearner) and complete.all()):
+    complete = selection.followed_fully[selection.rows]
+    if _rarer(outcome[complete]) < FEWEST_OF_A_CLASS:
+        refusal = refusal or "too few patients have complete follow-up to calibrate it"
+    if not refusal and not (plain_fit and complete.all()):
         rows, risk = nested.out_of_fold(learner, x, outcome, setting, protocol, runner, identifier)
-        if _rarer(outcome[complete]) < FEWEST_OF_A_CLASS:
-            refusal = "too few patients have complete follow-up to calibrate it"
-        elif step := saving.recalibration(outcome[rows][complete[rows]], risk[complete[rows]]):
+        kept = complete[rows]
+        step, notes = saving.recalibration(outcome[rows][kept], risk[kept], int(complete.sum()))
+        if step:
+            caveats += notes
             steps, summary["recalibration"] = [step], step.model_dump()
         else:
-            refusal = "out of fold, its risks do not rise with the events, or part them too well to calibrate"
-    if refusal:
+            refusal = f"out of fold, {notes[0]}"
+    if refusal or not held_out:
         return Trained(
             summary | {"warnings": [*caveats, f"The model {identifier} is not saved: {refusal}."]}, None
         )
@@ -133,9 +142,10 @@ def deploy(
         "endpoint": endpoint or f"The local outcome {selection.definition}",
     }
     method = {"learner": learner.name, "features": design.label, "setting": setting, "seed": protocol.seed}
-    if auc is not None:
-        method["held_out_auc"] = round(auc, 4)
-        caveats = [*caveats, f"Its AUC on held-out patients of its own cohort was {auc:.2f}."]
+    method["held_out_auc"] = round(held_out.auc, 4)
+    if design.covariates_left_out:
+        method["covariates_left_out"] = list(design.covariates_left_out)
+    caveats = [*caveats, f"Its AUC on held-out patients of its own cohort was {held_out.auc:.2f}."]
     model = saving.build_model(design, formula, steps, names=names, method=method, caveats=caveats)
     return Trained(summary, model)
 
@@ -154,7 +164,9 @@ def train(
     """Dean's protocol. `internal` and `external` describe the learner as fitted, before any recalibration."""
     x, outcome = design.x, design.outcome
     stage = f"{learner.name} {design.label}"
-    warnings = check_apart(design, external) if external else []
+    warnings = design.warnings
+    if external:
+        warnings += check_apart(design, external) + sorted(external.selection.cohort.warnings)
     splits = nested.nested_validation(learner, x, outcome, protocol, runner, stage)
     shuffles = nested.shuffles(outcome, protocol.splits, protocol.seed_for("final tuning"))
     setting, tuning = nested.tune(learner, x, outcome, shuffles, protocol, runner, stage)
@@ -167,6 +179,7 @@ def train(
         "learner": learner.name,
         "title": learner.title,
         "features": design.label,
+        "covariates_left_out": list(design.covariates_left_out),
         "protocol": vars(protocol) | ({"trees": learner.trees} if isinstance(learner, Rfc) else {}),
         "setting": setting,
         "tuning": tuning,
@@ -176,7 +189,7 @@ def train(
         "internal": internal,
         "external": None,
         "model_id": identifier
-        or saving.model_id(design.selection.definition.column, f"{learner.name}_{design.label}"),
+        or saving.model_id(str(design.selection.definition), f"{learner.name} {design.name}"),
     }
     if external:
         (score,) = learner.scores(x, outcome, external.x, [setting], protocol.seed_for("final"))
@@ -193,9 +206,10 @@ def train(
         shares = nested.bootstrap_importances(learner, x, outcome, setting, protocol, runner, stage)
         summary["importances"] = dict(zip(design.names, shares, strict=True))
     if not isinstance(learner, RiskLearner):
-        return Trained(
-            summary | {"warnings": too_few_to_fit(outcome, predictors(learner, design)) + warnings}, None
-        )
+        caveats = too_few_to_fit(outcome, predictors(learner, design)) + design.caveats
+        return Trained(summary | {"warnings": caveats + warnings}, None)
+    others, events = nested.HELD_OUT * np.bincount(outcome)
+    by_chance = statistics.chance_auc(events, others, nested.overlap(protocol.splits))
     final = deploy(
         learner,
         design,
@@ -204,7 +218,7 @@ def train(
         runner,
         identifier=summary["model_id"],
         endpoint=endpoint,
-        auc=internal["auc"]["mean"],
+        held_out=HeldOut(summary["internal"]["auc"]["mean"], by_chance),
     )
     return replace(
         final, summary=summary | final.summary | {"warnings": final.summary["warnings"] + warnings}

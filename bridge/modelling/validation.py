@@ -11,7 +11,7 @@ from bridge.modelling.design import Selection
 from bridge.modelling.statistics import Array
 from bridge.modelling.table import Cohort, Outcome
 from bridge.modelling.training import Trained, too_few_to_validate
-from bridge.ntcp.model import Bounds, Model
+from bridge.ntcp.model import Bounds, Model, Recalibration
 
 THRESHOLDS = np.arange(1, 100) / 100
 
@@ -65,10 +65,13 @@ def _quintiles(selection: Selection, risk: Array, model: Model) -> list[dict[str
 
 
 def _recalibrated(
-    model: Model, selection: Selection, risk: Array, identifier: str, endpoint: str | None, caveats: list[str]
-) -> Model | None:
-    if not (step := saving.recalibration(selection.outcome, risk)):
-        return None
+    model: Model,
+    selection: Selection,
+    step: Recalibration,
+    identifier: str,
+    endpoint: str | None,
+    caveats: list[str],
+) -> Model:
     synthetic, origin = model.synthetic or selection.cohort.synthetic, saving.provenance(selection)
     done = f"recalibrated to the local outcome {selection.definition}"
     changes = {
@@ -100,9 +103,7 @@ def validate(
     """Of the risks that a report would show. `beyond_range` keeps those unlike the model's cohort."""
     selection = Selection(cohort, outcome)
     x, clinical = selection.inputs(model.formula, model.specs)
-    selection.exclude(
-        ~cohort.followed_fully(outcome), "incomplete follow-up, which would inflate the incidence"
-    )
+    everyone, selection = selection, selection.complete()
     warnings = []
     for reason, outside in _unlike_cohort(model, cohort).items():
         if not beyond_range:
@@ -120,12 +121,20 @@ def validate(
         )
     if model.provenance.get("table_sha256") == cohort.sha256:
         warnings.append("The model was fitted on this very table, so these figures flatter it.")
-    identifier = identifier or saving.model_id(model.id, "local")
-    updated = _recalibrated(model, selection, risk, identifier, endpoint, too_few)
-    if updated is None:
+    elif any(
+        all(model.provenance.get(key) == chosen.describe()[key] for key in ("patients", "events"))
+        for chosen in (everyone, selection)
+    ):
         warnings.append(
-            "No recalibrated model is saved: the risks do not rise with the events, or part them fully."
+            "The model was fitted on as many patients and events. If on these, the figures flatter it."
         )
+    identifier = identifier or saving.model_id(model.id, "local")
+    step, notes = saving.recalibration(events, risk, len(events))
+    caveats, updated = too_few + notes if step else too_few, None
+    if step:
+        updated = _recalibrated(model, selection, step, identifier, endpoint, caveats)
+    else:
+        warnings.append(f"No recalibrated copy of {model.id} is saved: here {notes[0]}.")
     summary = selection.describe() | {
         "synthetic": model.synthetic or cohort.synthetic,
         "validated": {
@@ -146,6 +155,6 @@ def validate(
         },
         "model_id": identifier,
         "recalibration": updated.recalibration[-1].model_dump() if updated else None,
-        "warnings": too_few + warnings,
+        "warnings": caveats + sorted(cohort.warnings) + warnings,
     }
     return Validated(summary, updated, selection, risk)

@@ -130,7 +130,7 @@ def test_from_dicom_through_cohort_and_train_to_a_node(extract, run, tmp_path):
     write_table(clinical, [p | {"dry": (i > 7) != (i in (5, 10))} for i, p in enumerate(patients)])
     _, table = extract(exports, "--clinical", clinical)
     assert set(table.texts("synthetic")) == {"yes"}
-    options = ["--outcome", "dry", "--splits", 2, "--workers", 1, "--out", tmp_path / "models"]
+    options = ["--outcome", "dry", "--splits", 30, "--workers", 1, "--out", tmp_path / "models"]
     fit = run(
         "train",
         table.source,

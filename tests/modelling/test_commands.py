@@ -113,7 +113,6 @@ def third_row(**cells):
         (without(V140), f"no column '{V140}'"),
         (without("dysphagia"), "no column 'dysphagia'"),
         (without("patient_id"), "patient_id"),
-        (without("site"), "'site' is missing"),
         (third_row(**{V140: "high"}), f"Row 3: 'high' under {V140} is not a number"),
         (third_row(**{V140: 140}), "Give a number from 0 to 100"),
         (third_row(age="old"), "Row 3: 'old' under age"),
@@ -190,8 +189,8 @@ def test_validate_a_built_in_model(run, rows, table, tmp_path, pdf_text):
     ):
         patient |= {f"pharyngeal_mucosa.V{20 * step}": value for step, value in enumerate(dvh.split(), 1)}
         patient |= {"induction_chemo": "no", "fractions": 30}
-    patients = [high] * 10 + [low] * 10 + [high | {"fractions": 5}, high | {"site": "other"}]
-    tubes = [1] * 6 + [0] * 4 + [1] * 2 + [0] * 8 + [1, 1]
+    patients = [high] * 20 + [low] * 20 + [high | {"fractions": 5}, high | {"site": "other"}]
+    tubes = [1] * 12 + [0] * 8 + [1] * 4 + [0] * 16 + [1, 1]
     path = table(
         [
             p | {"patient_id": f"P{i:02}", "tube": tube}
@@ -201,7 +200,7 @@ def test_validate_a_built_in_model(run, rows, table, tmp_path, pdf_text):
     found = run(
         "validate", path, "--model", "dean2018", "--outcome", "tube", "--bootstraps", 50, "--out", tmp_path
     )
-    assert list(found["excluded"].values()) == [["P20"], ["P21"]]
+    assert list(found["excluded"].values()) == [["P40"], ["P41"]]
     assert [(q["predicted"], q["observed"]) for q in found["quintiles"]] == [
         pytest.approx(pair, abs=1e-4) for pair in ((0.1050, 0.2), (0.7718, 0.6))
     ]
@@ -233,18 +232,16 @@ def test_a_model_recalibrated_on_synthetic_data_says_so(run, cohort, tmp_path):
         "validate",
         cohort.path,
         "--model",
-        "dijkema2010_left",
+        "dean2018",
         "--outcome",
-        "saliva_ratio",
-        "--below",
-        0.5,
+        "dysphagia",
         "--bootstraps",
         5,
         "--out",
         tmp_path,
     )
     model = read_model(found["model_file"])
-    assert (model.id, model.synthetic, model.title[:9]) == ("dijkema2010_left_local", True, "SYNTHETIC")
+    assert (model.id, model.synthetic, model.title[:9]) == ("dean2018_local", True, "SYNTHETIC")
 
 
 def test_the_dean_study(run, cohort, rows, many_rows, table, tmp_path, pdf_text):

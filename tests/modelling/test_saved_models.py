@@ -10,6 +10,7 @@ from bridge.modelling.learners import learners
 from bridge.modelling.nested import Protocol
 from bridge.modelling.outcomes import peak_grade
 from bridge.modelling.runner import Runner
+from bridge.modelling.saving import HeldOut
 from bridge.modelling.table import Cohort, Outcome
 from bridge.modelling.training import deploy
 from bridge.modelling.validation import validate
@@ -31,7 +32,7 @@ def deployed(name, design, setting=None):
             runner,
             identifier=name,
             endpoint=None,
-            auc=None,
+            held_out=HeldOut(auc=0.8, by_chance=0.6),
         )
 
 
@@ -182,7 +183,9 @@ def test_the_smooth_ones_work_as_costs(name, settings, rows):
     organs = dict(
         zip(["pharyngeal_mucosa", "parotid_l", "parotid_r"], np.arange(300).reshape(3, 100), strict=True)
     )
-    cost = bridge.NtcpCost(name, organs, fractions=33, clinical=clinical_of(rows[0]), settings=settings)
+    cost = bridge.NtcpCost(
+        name, organs, fractions=33, clinical=clinical_of(rows[0]), settings=settings, warn=False
+    )
     random = np.random.default_rng(0)
     dose_gy, direction = random.uniform(5, 65, 300), random.normal(size=300)
     slope = (cost(dose_gy + 1e-3 * direction)[0] - cost(dose_gy - 1e-3 * direction)[0]) / 2e-3
