@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 # Bounds on the peak of a plausible course dose.
 _PRESCRIPTION_SHARE = (0.5, 2.0)
 _LEAST_GY_PER_FRACTION = 0.3
-_MOST_GY = 200.0
-_MOST_GY_IN_A_FRACTION = 3.0
+MOST_GY = 200
+MOST_GY_IN_A_FRACTION = 3
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,7 @@ def implausible_dose(peak_gy: float, fractions: int | None, prescription_gy: flo
         against = f"against a prescription of {prescription_gy:g} Gy"
     elif not prescription_gy and fractions and peak_gy < _LEAST_GY_PER_FRACTION * fractions:
         against = f"which is under {_LEAST_GY_PER_FRACTION} Gy for each of {fractions} fractions"
-    elif peak_gy > _MOST_GY:
+    elif peak_gy > MOST_GY:
         against = "which no head-and-neck course reaches"
     else:
         return None
@@ -161,9 +161,9 @@ class Case:
         telling = {*structures.target_names, structures.outline_name, *candidates(usable)[MUCOSA]}
         expected = (fractions, prescription_gy if usable & set(structures.target_names) else None)
         doubt = implausible_dose(structures.peak_gy, *(expected if usable & telling else (None, None)))
-        if usable and fractions != 1 and structures.peak_gy < _MOST_GY_IN_A_FRACTION:
+        if usable and fractions != 1 and structures.peak_gy < MOST_GY_IN_A_FRACTION:
             doubt = doubt or (
-                f"No curve reaches {_MOST_GY_IN_A_FRACTION:g} Gy, so they may be of one fraction. Give "
+                f"No curve reaches {MOST_GY_IN_A_FRACTION:g} Gy, so they may be of one fraction. Give "
                 "those of the whole course, with a target's among them."
             )
         return cls(

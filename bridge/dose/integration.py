@@ -39,17 +39,26 @@ def _pieces(cuts_mm: Floats, low_mm: Floats, high_mm: Floats) -> tuple[Indices, 
     return stretch, cell, (start + stop) / 2, stop - start
 
 
+def _through_slabs(values: Floats, z_mm: Floats, solid: Solid) -> Floats:
+    """The mean through each slab, as a weighted sum of the few planes of nodes that it reaches."""
+    slab, cell, middle_mm, depth_mm = _pieces(z_mm, solid.bottom_mm, solid.top_mm)
+    across = (middle_mm - z_mm[cell]) / (z_mm[cell + 1] - z_mm[cell])
+    first = cell[slab.searchsorted(np.arange(len(solid.z_mm)))]
+    step, share = cell - first[slab], depth_mm / solid.thickness_mm[slab]
+    weights = np.zeros((step.max() + 2, len(first), 1, 1), np.float32)
+    weights[step, slab, 0, 0] = share * (1 - across)
+    weights[step + 1, slab, 0, 0] += share * across
+    total = values.take(first, axis=0) * weights[0]
+    for offset in range(1, len(weights)):
+        plane = values.take(first + offset, axis=0, mode="clip")
+        plane *= weights[offset]
+        total += plane
+    return total
+
+
 def mean_over(values: Floats, patch: Patch, solid: Solid, tiles: Strips) -> float:
     """The mean of values at the patch's nodes. Its cost is by strip, not by voxel."""
-    slab, _, z_mm, depth_mm = _pieces(patch.z_mm, solid.bottom_mm, solid.top_mm)
-    cell, across = locate(patch.z_mm, z_mm)
-    shares = np.zeros((len(solid.z_mm), len(patch.z_mm)), np.float32)
-    share = depth_mm / solid.thickness_mm[slab]
-    np.add.at(
-        shares, (np.tile(slab, 2), np.append(cell, cell + 1)), np.append(share * (1 - across), share * across)
-    )
-    rows = (shares @ values.reshape(len(values), -1)).reshape(-1, len(patch.x_mm))
-
+    rows = _through_slabs(values, patch.z_mm, solid).reshape(-1, len(patch.x_mm))
     widths = patch.x_mm[1:] - patch.x_mm[:-1]
     # The integral along each row up to a node, plus half of the next cell at that node's value.
     running = rows * np.convolve(widths, [0.5, 0.5]).astype(np.float32)

@@ -37,7 +37,7 @@ class SolidDose(StructureDose):
         self._kept_boxes: list[Boxes] = []
         low_mm, high_mm = solid.box_mm
         self._patch = patch = dose.patch(low_mm, high_mm)
-        if len(solid.z_mm) * max(patch.dose_gy[0].size, len(patch.z_mm)) > MOST_CELLS:
+        if len(solid.z_mm) * patch.dose_gy[0].size > MOST_CELLS:
             raise InputError(
                 f"Its planes span over {MOST_CELLS:,} cells of the dose grid, which is the limit."
             )

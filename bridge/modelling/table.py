@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from bridge.case import MOST_GY, MOST_GY_IN_A_FRACTION
 from bridge.dose.dvh import Dvh
 from bridge.dose.metric import LEVELS_CGY, Metric
 from bridge.dose.structure_dose import DvhDose
@@ -22,8 +23,6 @@ from bridge.ntcp.organs import MUCOSA
 from bridge.tables import Table, column_key, read_table
 
 _PERCENT_KINDS = ("fraction_volume", "length", "circumference")
-MOST_GY = 200
-_MOST_GY_IN_A_FRACTION = 3
 # Up to these levels, some patient of a cohort has over 1% of the organ. Above them, slivers are usual.
 _MODERATE_CGY, _MODERATE_GY = 160, 50
 _ROUNDING = 1  # points of percent, or cc
@@ -190,11 +189,11 @@ class Cohort:
 
     def _check_course(self, what: str, highest_gy: float) -> None:
         """An organ may be spared in every patient, but then something else in the table gets a high dose."""
-        if not 0 < highest_gy < _MOST_GY_IN_A_FRACTION:
+        if not 0 < highest_gy < MOST_GY_IN_A_FRACTION:
             return
-        doubt = f"{what} is under {_MOST_GY_IN_A_FRACTION} Gy in every patient, so it may be of one fraction."
+        doubt = f"{what} is under {MOST_GY_IN_A_FRACTION} Gy in every patient, so it may be of one fraction."
         doses = (name for name in self.table.columns if column_key(name).endswith(column_key("[Gy]")))
-        if not any(_highest(self.numbers(name)) >= _MOST_GY_IN_A_FRACTION for name in doses):
+        if not any(_highest(self.numbers(name)) >= MOST_GY_IN_A_FRACTION for name in doses):
             raise self.error(
                 f"{doubt} Give the whole course's dose. If it is that, add an irradiated organ's Max[Gy]."
             )

@@ -1,5 +1,6 @@
 """The `ntcp-bridge` command: the library's commands and the node's, each imported only when run."""
 
+import gc
 import io
 import os
 import sys
@@ -69,6 +70,10 @@ def main() -> None:
     """
     # Plugins that other packages install, such as telemetry, have no business with patient data.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
+    # Our matrices are small: BLAS threads cost more to start, and to wait for, than they gain.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Imports make many objects and no garbage; collecting at the default rate slows a short command.
+    gc.set_threshold(50_000)
     # Redirected output on Windows has a code page that lacks most scripts.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
