@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from bridge.case import MOST_GY
 from bridge.dose.metric import PER_FRACTION_NAMES
 from bridge.errors import InputError
 from bridge.modelling.statistics import Array
-from bridge.modelling.table import MOST_GY, Cohort, Outcome, is_percent
+from bridge.modelling.table import Cohort, Outcome, is_percent
 from bridge.ntcp.covariates import COVARIATES, CovariateSpec, plain_word
 from bridge.ntcp.fitted_forms import SIDE, SIDES
 from bridge.ntcp.forms import Feature, Formula, Logistic, Term
