@@ -75,7 +75,7 @@ sum_option = click.option(
     "--sum", "sum_plans", is_flag=True, help="Add each patient's plans up, as the phases of one course."
 )
 case_options = stacked(
-    click.argument("paths", nargs=-1, type=click.Path(exists=True, path_type=Path), metavar="PATH..."),
+    click.argument("paths", nargs=-1, type=click.Path(path_type=Path), metavar="PATH..."),
     click.option(
         "--dose", type=EXISTING_FILE, help="An RT Dose, to pair with --structures in place of PATH."
     ),

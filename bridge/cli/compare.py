@@ -24,7 +24,7 @@ from bridge.errors import InputError, Problem, json_document
 if TYPE_CHECKING:
     from bridge.case import Case
 
-_PATH = click.Path(exists=True, path_type=Path)
+_PATH = click.Path(path_type=Path)
 
 
 def _reference(cases: list[Case], label: str | None, path: Path) -> Case:

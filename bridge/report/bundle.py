@@ -5,11 +5,7 @@ from dataclasses import asdict, dataclass, field
 from datetime import datetime
 from pathlib import Path
 
-import numpy as np
-
 from bridge.case import Case
-from bridge.evaluation import evaluate
-from bridge.ntcp.organs import ORGANS
 from bridge.report.dicom_objects import encapsulated_pdf, structured_report
 from bridge.report.part10 import new_uid
 from bridge.report.pdf import report_pdf
@@ -17,7 +13,7 @@ from bridge.report.sr_content import content
 from bridge.report.stamp import Predecessor, Stamp
 from bridge.result import Result, document
 
-__all__ = ["Predecessor", "Reports", "build_reports", "warm_up"]
+__all__ = ["Predecessor", "Reports", "build_reports"]
 _DICOM_FILES = ("sr.dcm", "pdf.dcm")
 
 
@@ -69,10 +65,3 @@ def build_reports(result: Result, *, predecessor: Predecessor | None = None) -> 
         files["sr.dcm"] = structured_report(case, stamp, content(result, entry, stamp))
         files["pdf.dcm"] = encapsulated_pdf(case, stamp, files["report.pdf"])
     return Reports(files, stamp)
-
-
-def warm_up() -> None:
-    """Find the fonts and set a first report now, so that the first real one is as quick as the rest."""
-    dose_gy = np.linspace(20, 70, 12 * 4 * 4).reshape(12, 4, 4)
-    masks = dict.fromkeys(ORGANS.values(), np.ones(dose_gy.shape, bool))
-    build_reports(evaluate(Case.from_arrays(dose_gy, masks, spacing_mm=(10, 4, 4), axes="SPL", fractions=35)))

@@ -46,6 +46,12 @@ def test_refused_input_still_gives_one_json_document(cli, export):
     assert "RT Structure Set" in document["problems"][0]["message"]
 
 
+def test_a_path_that_is_gone_is_refused_input(cli, tmp_path):
+    run = cli("evaluate", tmp_path / "gone", "--json")
+    assert run.exit_code == 1
+    assert json.loads(run.stdout)["problems"][0]["source"] == str(tmp_path / "gone")
+
+
 def test_a_folder_without_a_case_fails(cli, tmp_path):
     run = cli("metrics", tmp_path)
     assert run.exit_code == 1

@@ -11,7 +11,7 @@ import pytest
 
 import bridge
 from bridge.report import codes
-from bridge.report.bundle import build_reports, warm_up
+from bridge.report.bundle import build_reports
 from bridge.settings import Settings
 from bridge.synthetic import CLINICAL, box_case
 from tests.report.states import DICOM_STATES, JAPANESE, loaded, phantom, reports, result
@@ -235,7 +235,6 @@ def test_a_new_report_names_its_predecessor():
 
 
 def test_without_a_study_there_are_no_objects_and_no_stale_ones(tmp_path):
-    warm_up()
     reports("ok").write(tmp_path)
     reports("dvhs").write(tmp_path)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["report.pdf", "result.json"]
