@@ -10,7 +10,7 @@ from pydantic import Field, field_validator
 from bridge.ntcp.covariates import CovariateSpec
 from bridge.ntcp.library import load_library
 from bridge.ntcp.model import Model
-from bridge.ntcp.organs import ORGANS
+from bridge.ntcp.organs import check_organs
 from bridge.toml_file import FilePath, Strict, read_toml
 
 
@@ -29,8 +29,7 @@ class Settings(Strict):
     @field_validator("aliases", "stand_ins")
     @classmethod
     def _keyed_by_organ(cls, names: dict[str, tuple[str, ...]]) -> dict[str, tuple[str, ...]]:
-        if unknown := names.keys() - ORGANS.keys():
-            raise ValueError(f"{', '.join(sorted(unknown))} is not an organ. Use {', '.join(ORGANS)}")
+        check_organs(names)
         return names
 
     @classmethod

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from bridge.errors import InputError
 from bridge.ntcp.covariates import Covariate, Value
-from bridge.ntcp.organs import ORGANS
+from bridge.ntcp.organs import check_organs
 from dicom_node import outbox
 from dicom_node.clinical import Clinical
 from dicom_node.config import NodeConfig
@@ -163,9 +163,8 @@ class Service:
             return False
         if not (case.is_complete and case.results):
             raise InputError(f"Case {case_id} has no report yet. Choose its structures when it has one.")
-        for organ, roi in organs.items():
-            if organ not in ORGANS:
-                raise InputError(f"{organ!r} is not an organ. Use one of: {', '.join(ORGANS)}.")
+        check_organs(organs)
+        for roi in organs.values():
             if roi not in case.results[0].roi_names:
                 raise InputError(f"The structure set has no ROI named {roi!r}.")
         self.ledger.update_case(

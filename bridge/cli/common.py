@@ -54,11 +54,13 @@ def pairs(_: click.Context, __: click.Parameter, values: Sequence[str]) -> dict[
 
 
 def _organ_pairs(ctx: click.Context, parameter: click.Parameter, values: Sequence[str]) -> dict[str, str]:
-    from bridge.ntcp.organs import ORGANS
+    from bridge.ntcp.organs import check_organs
 
     chosen = pairs(ctx, parameter, values)
-    if unknown := chosen.keys() - ORGANS.keys():
-        raise click.BadParameter(f"{', '.join(sorted(unknown))} is not an organ. Use {', '.join(ORGANS)}.")
+    try:
+        check_organs(chosen)
+    except InputError as error:
+        raise click.BadParameter(error.message) from error
     return chosen
 
 

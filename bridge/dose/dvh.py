@@ -55,6 +55,13 @@ class Dvh:
         object.__setattr__(self, "volume_cc", volume_cc)
 
     @classmethod
+    def of_voxels(cls, dose_gy: Floats, weights: Floats, volume_cc: float | None) -> Dvh:
+        """Exact, with a step at each dose. A dose that an optimiser left just under 0 counts as 0."""
+        doses_gy, which = np.unique(dose_gy.clip(0), return_inverse=True)
+        at_or_above = np.append(np.bincount(which, weights)[::-1].cumsum()[::-1], 0)
+        return cls(doses_gy.repeat(2), at_or_above.repeat(2)[1:-1] / at_or_above[0], volume_cc)
+
+    @classmethod
     def pooled(cls, dvhs: Sequence[Dvh], volumes_cc: Sequence[float]) -> Dvh:
         """Several structures as one volume."""
         dose_gy = np.unique(np.concatenate([dvh.dose_gy for dvh in dvhs]))

@@ -43,9 +43,7 @@ class VoxelDose(StructureDose):
 
     @cached_property
     def dvh(self) -> Dvh:
-        doses_gy, which = np.unique(self._dose_gy, return_inverse=True)
-        at_or_above = np.append(np.bincount(which, self._mm3)[::-1].cumsum()[::-1], 0)
-        return Dvh(doses_gy.repeat(2), at_or_above.repeat(2)[1:-1] / at_or_above[0], self.volume_cc)
+        return Dvh.of_voxels(self._dose_gy, self._mm3, self.volume_cc)
 
     @cached_property
     def spatial(self) -> Spatial:

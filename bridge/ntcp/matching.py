@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from bridge.case import Case
 from bridge.dose.structure_dose import StructureDose, Unusable
-from bridge.errors import InputError
-from bridge.ntcp.organs import MUCOSA, ORGANS, PLAUSIBLE_CC, candidates
+from bridge.ntcp.organs import MUCOSA, ORGANS, PLAUSIBLE_CC, candidates, check_organs
 
 if TYPE_CHECKING:
     from bridge.settings import Settings
@@ -55,8 +54,7 @@ def find_organs(roi_names: Iterable[str], settings: Settings) -> dict[str, tuple
 
 
 def match_organs(case: Case, chosen: Mapping[str, str], settings: Settings) -> dict[str, OrganResult]:
-    if unknown := chosen.keys() - ORGANS.keys():
-        raise InputError(f"{', '.join(sorted(unknown))} is not an organ. Use {', '.join(ORGANS)}.")
+    check_organs(chosen)
     typed_names = case.structures.typed_names
     organs = {}
     for organ, (how, typed) in find_organs(dict.fromkeys(typed_names.values()), settings).items():

@@ -9,6 +9,8 @@ import unicodedata
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
+from bridge.errors import InputError
+
 MUCOSA = "pharyngeal_mucosa"
 ORGANS = {
     MUCOSA: "Pharyngeal mucosa",
@@ -185,3 +187,8 @@ def is_target(name: str) -> bool:
     """Whether the name is that of a GTV, CTV, ITV or PTV, and not of a helper structure made from one."""
     text = name.strip().casefold()
     return bool(_TARGET.match(text)) and not _TARGET_HELPER.search(text)
+
+
+def check_organs(keys: Iterable[str], source: str = "") -> None:
+    if unknown := set(keys) - ORGANS.keys():
+        raise InputError(f"{', '.join(sorted(unknown))} is not an organ. Use {', '.join(ORGANS)}.", source)

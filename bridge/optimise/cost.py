@@ -20,7 +20,7 @@ from bridge.ntcp.covariates import Columns, Value, parse_covariates, scenarios
 from bridge.ntcp.fitted_forms import SIDE
 from bridge.ntcp.forms import Logistic
 from bridge.ntcp.model import Model
-from bridge.ntcp.organs import ORGANS
+from bridge.ntcp.organs import check_organs
 from bridge.optimise.smooth import Region
 from bridge.optimise.terms import Cost, Grid, Indices, as_indices, doses_at, one_grid, selector
 from bridge.result import ModelResult
@@ -53,13 +53,6 @@ def weighted_models(models: Models, settings: Settings | None) -> list[tuple[Mod
     if not found or len({model.id for model, _ in found}) < len(found):
         raise InputError("Name one or more models, each once.")
     return found
-
-
-def exact_dvh(dose_gy: Floats, weights: Floats, volume_cc: float | None) -> Dvh:
-    """The DVH of voxels, with a step at each dose."""
-    order = dose_gy.argsort()
-    above = np.append(1, 1 - weights[order].cumsum() / weights.sum())
-    return Dvh(dose_gy[order].clip(0).repeat(2), above.repeat(2)[1:-1], volume_cc)
 
 
 class _Only(Settings):
@@ -232,7 +225,7 @@ class NtcpCost(Cost):
     def report(self, course_dose_gy: ArrayLike) -> dict[str, ModelResult]:
         """Each model's exact result, as `evaluate` gives it: no smoothing, and no assumed covariate."""
         dvhs = {
-            organ: exact_dvh(
+            organ: Dvh.of_voxels(
                 doses_at(course_dose_gy, voxels, self.grid), weights, weights.sum() * (self._voxel_cc or 1)
             )
             for organ, (voxels, weights) in self._organs.items()
@@ -273,8 +266,7 @@ def _read_organs(
     models: Sequence[Model], organs: Mapping[str, ArrayLike], weights: Mapping[str, ArrayLike]
 ) -> tuple[dict[str, tuple[Indices, Floats]], Grid]:
     """The rising voxels of each organ that the models need, with their weights; and their grid."""
-    if unknown := {*organs, *weights} - ORGANS.keys():
-        raise InputError(f"{', '.join(sorted(unknown))} is not an organ. Use {', '.join(ORGANS)}.")
+    check_organs([*organs, *weights])
     found, grids = {}, []
     for organ, model_id in {organ: model.id for model in models for organ in model.organs}.items():
         if organ not in organs:

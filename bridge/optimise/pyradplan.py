@@ -25,7 +25,7 @@ from bridge.evaluation import evaluate
 from bridge.ntcp.matching import match_organs
 from bridge.ntcp.organs import is_outline
 from bridge.optimise.advice import advise, is_serial
-from bridge.optimise.cost import CostWarning, Models, NtcpCost, exact_dvh, weighted_models
+from bridge.optimise.cost import CostWarning, Models, NtcpCost, weighted_models
 from bridge.optimise.holds import CoverageHold, Loss, MaximumHold
 from bridge.optimise.terms import Cost, Indices, Sum
 from bridge.settings import Settings
@@ -123,7 +123,7 @@ class Problem:
 
     def dvh(self, dose_gy: Floats, name: str) -> Dvh:
         voxels = self.voxels[name]
-        return exact_dvh(dose_gy[voxels], np.ones(voxels.size), voxels.size * self.voxel_cc)
+        return Dvh.of_voxels(dose_gy[voxels], np.ones(voxels.size), voxels.size * self.voxel_cc)
 
     def case(self, dose_gy: Floats) -> Case:
         """For `evaluate` and `compare`."""

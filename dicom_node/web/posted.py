@@ -9,7 +9,7 @@ from bridge.errors import InputError, Problem
 from bridge.evaluation import evaluate
 from bridge.ntcp.covariates import parse_covariates
 from bridge.ntcp.matching import find_organs
-from bridge.ntcp.organs import ORGANS, is_outline, is_target
+from bridge.ntcp.organs import ORGANS, check_organs, is_outline, is_target
 from bridge.optimise.advice import advise, is_serial
 from bridge.report.wording import DISCLAIMER, WHOLE_COURSE, Entry, causes, covariate_text, one_line, risk_text
 from bridge.result import Result
@@ -25,9 +25,8 @@ _LEAST_SAMPLED = 0.9  # a DVH's volume and the contour's are sampled differently
 def name_organs(asked: RoiNames, settings: Settings) -> OrganNames:
     names = list(dict.fromkeys(asked.roi_names))
     organs = {organ: found for organ, (_, found) in find_organs(names, settings).items()}
+    check_organs(asked.organs, "organs")
     for organ, roi in asked.organs.items():
-        if organ not in ORGANS:
-            raise InputError(f"{organ!r} is not an organ. Use one of: {', '.join(ORGANS)}.", "organs")
         if roi not in names:
             raise InputError(f"{roi!r}, chosen as {organ}, is not among the plan's ROIs.", "organs")
         organs[organ] = [roi]
