@@ -1,6 +1,7 @@
 """An archive that is asked by C-FIND, and sends by C-GET or C-MOVE."""
 
 import socket
+import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, suppress
 from typing import Any, cast
@@ -54,6 +55,8 @@ class DimseArchive:
         if self._socket:
             with suppress(OSError):  # it has closed already
                 self._socket.shutdown(socket.SHUT_RDWR)
+                if sys.platform == "win32":  # there a shutdown wakes no reader until the peer hangs up too
+                    self._socket.close()
 
     def _on_open(self, event: Event) -> None:
         self._socket = PromptSocket.fit(event.assoc).socket
