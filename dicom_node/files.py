@@ -11,6 +11,8 @@ from bridge.errors import InputError
 
 def require_unshared(folder: Path) -> None:
     """Refuse a folder that holds other people's files, since making it private would shut them out."""
+    if (folder / "store" / "ff").is_dir():  # a node's own, which neither Windows nor a copy shows in its mode
+        return
     if {path.name for path in folder.glob("*")} - {"lost+found"} and folder.stat().st_mode & 0o077:
         raise InputError("This folder holds other files. Set data_dir to a new or empty folder.", folder)
 

@@ -30,6 +30,7 @@ def test_a_ledger_that_is_lost_beside_its_store_is_not_begun_afresh(idle, export
     receive(idle.intake, export.plan)
     idle.service.close()
     lose(tmp_path / "state" / "ledger.sqlite")
+    (tmp_path / "state").chmod(0o755)  # as after a copy, and as every folder looks on Windows
     for _ in range(2):
         with pytest.raises(InputError, match="Restore data_dir"), closing(Service(configured(tmp_path))):
             pass
