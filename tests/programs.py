@@ -3,7 +3,6 @@
 import os
 import shutil
 import subprocess
-import sysconfig
 from functools import cache
 from pathlib import Path
 
@@ -17,7 +16,7 @@ def find_program(name: str) -> str | None:
     The storescu and storescp that pynetdicom installs are no independent peers, and are passed over.
     """
     for folder in os.get_exec_path():
-        if folder == sysconfig.get_path("scripts") or (Path(folder) / "qrscp").exists():
+        if any(Path(folder).glob("qrscp*")):
             continue
         if (path := shutil.which(name, path=folder)) and _runs(path):
             return path

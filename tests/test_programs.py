@@ -39,3 +39,10 @@ def test_a_program_that_cannot_run_is_absent(program, on_path, monkeypatch, scri
 def test_the_first_that_runs_is_used(program, on_path, status):
     _, working, _ = on_path(SHIM, f"#!/bin/sh\nexit {status}\n", "#!/bin/sh\n")
     assert program("peer") == working
+
+
+@pytest.mark.parametrize("telltale", ["qrscp", "qrscp.exe"])
+def test_the_programs_of_pynetdicom_are_passed_over(program, on_path, tmp_path, telltale):
+    _, independent = on_path("#!/bin/sh\n", "#!/bin/sh\n")
+    (tmp_path / "0" / telltale).touch()
+    assert program("peer") == independent

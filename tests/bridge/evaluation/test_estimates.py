@@ -43,7 +43,7 @@ def test_the_range_holds_on_the_clinical_phantom(shared_data, tmp_path):
     next(roi for roi in structures.StructureSetROISequence if roi.ROIName == MUCOSA).ROIName = "zOther"
     structures.save_as(tmp_path / "RS.dcm")
     for name in ("RP.dcm", "RD.dcm"):
-        (tmp_path / name).symlink_to(folder / name)
+        (tmp_path / name).write_bytes((folder / name).read_bytes())
     guess, truth = (bridge.evaluate(bridge.load(path)[0], CLINICAL) for path in (tmp_path, folder))
     check_holds(guess, truth)
     for name, (low, high) in guess.to_dict()["organs"]["pharyngeal_mucosa"]["estimate"]["ranges"].items():

@@ -2,6 +2,7 @@
 
 import re
 import stat
+import sys
 import tomllib
 
 import httpx
@@ -50,7 +51,8 @@ def test_a_script_without_a_token_posts_dvhs_and_learns_nothing_of_the_patient(s
 def test_the_token_is_private_and_outlives_a_restart(tmp_path):
     first = owner_token(tmp_path)
     assert len(first) >= 43 and owner_token(tmp_path) == first
-    assert stat.S_IMODE((tmp_path / TOKEN_FILE).stat().st_mode) == 0o600
+    if sys.platform != "win32":  # there it inherits the data folder's access list
+        assert stat.S_IMODE((tmp_path / TOKEN_FILE).stat().st_mode) == 0o600
 
 
 def test_the_command_gives_a_link_that_works_once(tmp_path, cli, monkeypatch):
