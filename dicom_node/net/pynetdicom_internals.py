@@ -7,6 +7,7 @@ import threading
 import time
 from typing import cast
 
+from pynetdicom import evt
 from pynetdicom.association import Association
 from pynetdicom.transport import AssociationSocket
 
@@ -43,6 +44,12 @@ class _Checkpoint(threading.Event):
             self._association._is_paused = True
 
 
+def _stop_waiting(event: evt.Event) -> None:
+    """pynetdicom tells only one waiter that the connection has closed. The next would sit out its timeout."""
+    event.assoc.acse_timeout = event.assoc.dimse_timeout = 0
+    event.assoc.dimse.msg_queue.put((None, None))  # for one that has just begun to wait
+
+
 class PromptSocket(AssociationSocket):
     """An association's socket that reads whole PDUs, bounds their size, and never delays a packet.
 
@@ -65,6 +72,7 @@ class PromptSocket(AssociationSocket):
         connection.settimeout(association.network_timeout)
         if association.is_requestor:
             association._reactor_checkpoint = _Checkpoint(association)
+            association.bind(evt.EVT_CONN_CLOSE, _stop_waiting)
         return self
 
     def recv(self, nr_bytes: int) -> bytearray:

@@ -146,3 +146,25 @@ def test_no_reply_is_lost_to_an_association_thread_that_wakes_late(monkeypatch):
     finally:
         association.release()
         server.close(grace_s=0)
+
+
+def test_no_request_waits_for_a_peer_that_has_hung_up():
+    def hang_up(event):
+        event.assoc.dul.socket.socket.shutdown(socket.SHUT_RDWR)
+        return 0
+
+    contexts = [build_context(VERIFICATION)]
+    server = Server.listen(AE(), ("127.0.0.1", 0), contexts, [(evt.EVT_C_ECHO, hang_up)], None)
+    ae = AE()
+    ae.acse_timeout = ae.dimse_timeout = None
+    fitted = [(evt.EVT_CONN_OPEN, lambda event: PromptSocket.fit(event.assoc))]
+    association = ae.associate("127.0.0.1", server.port, contexts, evt_handlers=fitted)
+    try:
+        assert "Status" not in association.send_c_echo()
+        association.join()
+        for request in (association.send_c_echo, association.release):
+            association.is_established = True  # as a request sees it that was begun just before the end
+            (asking := threading.Thread(target=request, daemon=True)).start()
+            until(lambda asking=asking: not asking.is_alive())
+    finally:
+        server.close(grace_s=0)
