@@ -1,5 +1,6 @@
 """The `ntcp-bridge` command: the library's commands and the node's, each imported only when run."""
 
+import atexit
 import gc
 import glob
 import io
@@ -113,6 +114,8 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Imports make many objects and no garbage; collecting at the default rate slows a short command.
     gc.set_threshold(50_000)
+    # Nor is it worth searching them at the exit, which would take a twentieth of a short command.
+    atexit.register(gc.freeze)
     # Redirected output on Windows has a code page that lacks most scripts.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
