@@ -10,12 +10,15 @@ import numpy as np
 
 from bridge.dose.contours import Solid
 from bridge.dose.dvh import Dvh, Floats
-from bridge.dose.grid import Patch, corners, locate, mix, single
+from bridge.dose.grid import Patch, corners, interpolated, locate, mix, single, usual_step_mm
 from bridge.dose.ragged import Indices, batches, expand, pick
 from bridge.dose.scanlines import Strips
 
-_BATCH = 1 << 14
+_BATCH = 1 << 15
 _NODES_AT_ONCE = 1 << 17
+# A box costs as much as averaging this many nodes through a layer.
+_NODES_FOR_A_BOX = 16
+_SLIVER_MM = 1e-9
 _UNITS = 1 << 32
 _LEAST_BINS = 1000
 # Lifts a dose that is a rounding error under a bin's edge onto it.
@@ -51,35 +54,38 @@ def _pieces(
     return stretch, cell, start, length
 
 
-def _slab_weights(z_mm: Floats, solid: Solid) -> tuple[Indices, Floats]:
-    """For the mean through each slab: the first plane of nodes that it reaches, and a weight for each."""
-    slab, cell, middle_mm, depth_mm = _pieces(z_mm, solid.bottom_mm, solid.top_mm)
-    across = (middle_mm - z_mm[cell]) / (z_mm[cell + 1] - z_mm[cell])
-    first = cell[slab.searchsorted(np.arange(len(solid.z_mm)))]
-    step, share = cell - first[slab], depth_mm / solid.thickness_mm[slab]
-    weights = np.zeros((step.max() + 2, len(first), 1, 1), np.float32)
-    weights[step, slab, 0, 0] = share * (1 - across)
-    weights[step + 1, slab, 0, 0] += share * across
-    return first, weights
+class _Layers:
+    """Ascending stretches of z, through each of which values at a patch's nodes are averaged."""
+
+    def __init__(self, z_mm: Floats, bottom_mm: Floats, top_mm: Floats) -> None:
+        layer, cell, middle_mm, depth_mm = _pieces(z_mm, bottom_mm, top_mm)
+        per_mm = 1 / (z_mm[cell + 1] - z_mm[cell])
+        across, cells = (middle_mm - z_mm[cell]) * per_mm, depth_mm * per_mm
+        first = cell[layer.searchsorted(np.arange(len(top_mm)))]
+        step, share = cell - first[layer], depth_mm / (top_mm - bottom_mm)[layer]
+        self._levels = first[:, None] + np.arange(step.max() + 2)
+        self._weights = np.zeros((len(first), 2, self._levels.shape[1]), np.float32)
+        self._weights[layer, :, step] = np.array([share * (1 - across), -cells]).T
+        self._weights[layer, :, step + 1] += np.array([share * across, cells]).T
+
+    def planes(self, values: Floats, part: slice, with_rise: bool = False) -> Floats:
+        """For some layers, a plane of the mean through each and, if wanted, one of the rise across it."""
+        levels = values.reshape(len(values), -1).take(self._levels[part], axis=0, mode="clip")
+        return (self._weights[part, : 1 + with_rise] @ levels).reshape(len(levels), -1, *values.shape[1:])
 
 
 def mean_over(values: Floats, patch: Patch, solid: Solid, tiles: Strips) -> float:
     """The mean of values at the patch's nodes. Its cost is by strip, not by voxel."""
-    first, weights = _slab_weights(patch.z_mm, solid)
+    layers = _Layers(patch.z_mm, solid.bottom_mm, solid.top_mm)
     _, lines, columns = values.shape
     widths = single(patch.x_mm[1:] - patch.x_mm[:-1])
     node_widths = single(np.convolve(widths, [0.5, 0.5]))
     line, up = locate(patch.y_mm, tiles.y_mm)
     end_columns, ends_along = locate(patch.x_mm, np.array([tiles.left_mm, tiles.right_mm]))
     total, slabs = 0.0, math.ceil(_NODES_AT_ONCE / (lines * columns))
-    for bottom in range(0, len(first), slabs):
-        part, strips = (
-            slice(bottom, bottom + slabs),
-            slice(*tiles.plane.searchsorted([bottom, bottom + slabs])),
-        )
-        rows = values.take(first[part], axis=0) * weights[0, part]
-        for offset in range(1, len(weights)):
-            rows += values.take(first[part] + offset, axis=0, mode="clip") * weights[offset, part]
+    for bottom in range(0, len(solid.z_mm), slabs):
+        strips = slice(*tiles.plane.searchsorted([bottom, bottom + slabs]))
+        rows = layers.planes(values, slice(bottom, bottom + slabs))
         # The integral along each row up to a node, plus half of the next cell at that node's value.
         # Whole numbers add up without rounding, and eight times faster.
         unit = float(np.abs(rows).max()) * float(node_widths.max()) / _UNITS or 1.0
@@ -98,7 +104,7 @@ def mean_over(values: Floats, patch: Patch, solid: Solid, tiles: Strips) -> floa
 
 @dataclass(frozen=True, eq=False)
 class Boxes:
-    """Pieces of a solid, each within one cell of the grid, so that its mean dose is that at its centre."""
+    """Pieces of a solid, each within one column of the grid's cells, with its exact mean dose."""
 
     volume_mm3: Floats
     dose_gy: Floats
@@ -118,61 +124,64 @@ def boxes(patch: Patch, solid: Solid, tiles: Strips, size_mm: float, fold_x_mm: 
     No box straddles `fold_x_mm`, about which the moments mirror left and right.
     """
     (left_mm, _, bottom_mm), (right_mm, _, top_mm) = solid.box_mm
-    z_cuts = subdivided(patch.z_mm, size_mm, bottom_mm, top_mm)
     x_cuts = np.sort(np.append(subdivided(patch.x_mm, size_mm, left_mm, right_mm), fold_x_mm))
     node_of_cut = locate(patch.x_mm, (x_cuts[:-1] + x_cuts[1:]) / 2)[0]
-    per_x, per_y, per_z = (1 / (axis[1:] - axis[:-1]) for axis in (patch.x_mm, patch.y_mm, patch.z_mm))
     first_cut, pieces = _cells(x_cuts, tiles.left_mm, tiles.right_mm)
-
-    # Slabs are cut into layers, and each strip gives a row of boxes in each layer of its slab.
-    slab, _, layer_z_mm, layer_mm = _pieces(z_cuts, solid.bottom_mm, solid.top_mm)
-    layers = np.bincount(slab, minlength=len(solid.z_mm))
-    first_layer = layers.cumsum() - layers
-    level, above = locate(patch.z_mm, layer_z_mm)
     line, up = locate(patch.y_mm, tiles.y_mm)
+
+    # Slabs are cut into layers, unless they are thin beside both a box and a voxel.
+    is_thin = solid.thickness_mm.max() <= min(size_mm / 2, 1.01 * usual_step_mm(patch.z_mm))
+    z_cuts = patch.z_mm[[0, -1]] if is_thin else subdivided(patch.z_mm, size_mm, bottom_mm, top_mm)
+    slab, _, layer_z_mm, layer_mm = _pieces(z_cuts, solid.bottom_mm, solid.top_mm)
+    is_layer = layer_mm > _SLIVER_MM
+    slab, layer_z_mm, layer_mm = slab[is_layer], layer_z_mm[is_layer], layer_mm[is_layer]
+    layers = _Layers(patch.z_mm, layer_z_mm - layer_mm / 2, layer_z_mm + layer_mm / 2)
+    # Each strip gives a row of boxes in each layer of its slab.
+    strips = np.bincount(tiles.plane, minlength=len(solid.z_mm))
+    first_strip, strips = (strips.cumsum() - strips)[slab], strips[slab]
 
     # From the fold, x keeps about a hundred-thousandth of a millimetre in single precision.
     cuts_mm, cell_mm, lefts_mm, rights_mm = (
         single(x_mm - fold_x_mm) for x_mm in (x_cuts, patch.x_mm[node_of_cut], tiles.left_mm, tiles.right_mm)
     )
-    per_mm, section_mm2 = single(per_x[node_of_cut]), single(tiles.section_mm2)
-    layer_share, layer_cells = single(layer_mm / solid.thickness_mm[slab]), single(layer_mm * per_z[level])
-    strip_cells = single(tiles.height_mm * per_y[line])
+    per_mm = single(1 / (patch.x_mm[1:] - patch.x_mm[:-1]))[node_of_cut]
+    section_mm2, layer_share = single(tiles.section_mm2), single(layer_mm / solid.thickness_mm[slab])
+    strip_cells = single(tiles.height_mm / (patch.y_mm[1:] - patch.y_mm[:-1])[line])
 
     _, lines, columns = patch.dose_gy.shape
-    for batch in batches(pieces * layers[tiles.plane], _BATCH):
-        plane = tiles.plane[batch]
-        strip, layer = expand(first_layer[plane], layers[plane])
-        strip += batch.start
-        row, cut, x_mm, length_mm = _pieces(
-            cuts_mm, lefts_mm[strip], rights_mm[strip], (first_cut[strip], pieces[strip])
-        )
-        node = pick((level[layer] * lines + line[strip]) * columns, row)
-        node += pick(node_of_cut, cut)
-        scale = pick(per_mm, cut)
-        u, v, w = (x_mm - pick(cell_mm, cut)) * scale, pick(up[strip], row), pick(above[layer], row)
+    work = np.bincount(tiles.plane, pieces, len(solid.z_mm))[slab] + lines * columns / _NODES_FOR_A_BOX
+    for part in batches(work.astype(np.intp), _BATCH):
+        planes = layers.planes(patch.dose_gy, part, with_rise=True).reshape(-1, lines, columns)
+        layer_in_part, strips_in_part = expand(first_strip[part], strips[part])
+        for batch in batches(pick(pieces, strips_in_part), 2 * _BATCH) if len(strips_in_part) else ():
+            layer, strip = layer_in_part[batch], strips_in_part[batch]
+            row, cut, x_mm, length_mm = _pieces(
+                cuts_mm, lefts_mm[strip], rights_mm[strip], (first_cut[strip], pieces[strip])
+            )
+            node = pick((layer * (2 * lines) + line[strip]) * columns, row)
+            node += pick(node_of_cut, cut)
+            scale = pick(per_mm, cut)
+            u, v = (x_mm - pick(cell_mm, cut)) * scale, pick(up[strip], row)
 
-        # The cell's four edges along x: the dose on each at the box's x, and its rise across the cell.
-        values = corners(patch.dose_gy, node)
-        (a, b, c, d), rises = values[::2], values[1::2]
-        for start, rise in zip((a, b, c, d), rises, strict=True):
-            rise -= start
-            start += rise * u
-        by_x = mix(mix(rises[0], rises[1], v), mix(rises[2], rises[3], v), w)
-        by_x *= length_mm * scale
-        by_y = mix(b - a, d - c, w)
-        by_y *= pick(strip_cells[strip], row)
-        low, high = mix(a, b, v), mix(c, d, v)
-        by_z = (high - low) * pick(layer_cells[layer], row)
-        yield Boxes(
-            pick(section_mm2[strip] * layer_share[layer], row) * length_mm,
-            mix(low, high, w),
-            np.sqrt(by_x * by_x + by_y * by_y + by_z * by_z),
-            x_mm,
-            row,
-            tiles.y_mm[strip],
-            layer_z_mm[layer],
-        )
+            # The cell's two edges along x: the dose on each at the box's x, and its rise across the cell.
+            near, near_rise, far, far_rise = corners(planes, node, 2)
+            for start, rise in ((near, near_rise), (far, far_rise)):
+                rise -= start
+                start += rise * u
+            by_x = mix(near_rise, far_rise, v)
+            by_x *= length_mm * scale
+            by_y = (far - near) * pick(strip_cells[strip], row)
+            by_z = interpolated(planes[1:], node, u, v)
+            layer += part.start
+            yield Boxes(
+                pick(section_mm2[strip] * layer_share[layer], row) * length_mm,
+                mix(near, far, v),
+                np.sqrt(by_x * by_x + by_y * by_y + by_z * by_z),
+                x_mm,
+                row,
+                tiles.y_mm[strip],
+                layer_z_mm[layer],
+            )
 
 
 def histogram(parts: Iterable[Boxes], least_gy: float, most_gy: float, volume_cc: float) -> Dvh:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+import operator
+from collections.abc import Iterable, Iterator
+from functools import reduce
 
 import numpy as np
 
@@ -16,6 +18,19 @@ from bridge.dose.spatial import DoseMap
 
 RAYS = 360
 _BATCH = 1 << 14
+# Of this many places, a sample is searched first, which rules most of the others out.
+_MANY_PLACES = 5000
+_Some = Indices | slice
+_ALL, _SAMPLE = slice(None), slice(None, None, 13)
+
+
+def _widened(
+    ends_gy: tuple[float, float], batches_gy: Iterable[tuple[Indices, Floats]]
+) -> tuple[float, float]:
+    least, most = ends_gy
+    for _, dose_gy in batches_gy:
+        least, most = float(dose_gy.min(initial=least)), float(dose_gy.max(initial=most))
+    return least, most
 
 
 class Extremes:
@@ -31,7 +46,7 @@ class Extremes:
         (column, u), (row, v) = locate(patch.x_mm, loops.x_mm), locate(patch.y_mm, loops.y_mm)
         x_edge, x_line = crossed(column, loops.following(column))
         y_edge, y_line = crossed(row, loops.following(row))
-        vertex: Indices | slice = slice(None)
+        vertex: _Some = _ALL
         if (bounds := solid.bounding_edges) is not None:
             vertex = np.union1d(np.flatnonzero(bounds), loops.following(np.arange(len(bounds)))[bounds])
             x_edge, x_line = x_edge[bounds[x_edge]], x_line[bounds[x_edge]]
@@ -57,17 +72,20 @@ class Extremes:
             (ends[1::2] - ends[::2]).clip(0, len(patch.x_mm)),
         )
 
-    def _doses_gy(self, levels_mm: Floats) -> Iterator[tuple[Indices, Floats]]:
+    def _doses_gy(
+        self, levels_mm: Floats, places: _Some = _ALL, runs: _Some = _ALL
+    ) -> Iterator[tuple[Indices, Floats]]:
         """The places' planes and doses, in batches. Levels come in rows, one for each plane; so do doses."""
         dose_gy, size = self._patch.dose_gy, math.ceil(2 * _BATCH / len(levels_mm))
         cells, shares = locate(self._patch.z_mm, levels_mm)
         cells *= dose_gy[0].size
-        for start in range(0, len(self._plane), size):
-            plane = self._plane[part := slice(start, start + size)]
+        planes, nodes, u, v = self._plane[places], self._node[places], self._u[places], self._v[places]
+        for start in range(0, len(planes), size):
+            plane = planes[part := slice(start, start + size)]
             node, w = cells.take(plane, axis=1, mode="wrap"), shares.take(plane, axis=1, mode="wrap")
-            node += self._node[part]
-            yield plane, interpolated(dose_gy, node, self._u[part], self._v[part], w)
-        planes, firsts, counts = self._runs
+            node += nodes[part]
+            yield plane, interpolated(dose_gy, node, u[part], v[part], w)
+        planes, firsts, counts = (each[runs] for each in self._runs)
         for batch in batches(counts, size) if counts.any() else ():
             plane, count = planes[batch], counts[batch]
             node, w = cells[:, plane].repeat(count, axis=1), shares[:, plane].repeat(count, axis=1)
@@ -81,12 +99,26 @@ class Extremes:
         """
         patch, solid = self._patch, self._solid
         first = patch.z_mm.searchsorted(solid.bottom_mm, "right") - 1
-        steps = np.arange(int((patch.z_mm.searchsorted(solid.top_mm) - first).max()) + 1)
-        levels_mm = patch.z_mm.take(first + steps[:, None], mode="clip").clip(solid.bottom_mm, solid.top_mm)
-        least, most = np.inf, -np.inf
-        for _, dose_gy in self._doses_gy(levels_mm):
-            least, most = dose_gy.min(initial=least), dose_gy.max(initial=most)
-        return float(least), float(most)
+        last = patch.z_mm.searchsorted(solid.top_mm)
+        levels = (first + np.arange(int((last - first).max()) + 1)[:, None]).clip(0, len(patch.z_mm) - 1)
+        levels_mm = patch.z_mm[levels].clip(solid.bottom_mm, solid.top_mm)
+        if len(self._plane) < _MANY_PLACES:
+            return _widened((np.inf, -np.inf), self._doses_gy(levels_mm))
+        ends_gy = _widened((np.inf, -np.inf), self._doses_gy(levels_mm, _SAMPLE, _SAMPLE))
+        return _widened(ends_gy, self._doses_gy(levels_mm, *self._beside_nodes_beyond(ends_gy, levels)))
+
+    def _beside_nodes_beyond(self, ends_gy: tuple[float, float], levels: Indices) -> tuple[Indices, Indices]:
+        """The places and the runs that may pass these doses, since a node that they are mixed from does."""
+        dose_gy = self._patch.dose_gy
+        size, columns = dose_gy[0].size, dose_gy.shape[2]
+        on_level = (dose_gy < ends_gy[0]) | (dose_gy > ends_gy[1])
+        is_beyond = reduce(operator.ior, (on_level[level] for level in levels)).ravel()
+        planes, firsts, counts = self._runs
+        starts, beyond = planes * size + firsts, np.flatnonzero(is_beyond)
+        runs = np.flatnonzero(beyond.searchsorted(starts + counts) > beyond.searchsorted(starts))
+        for step in (1, columns):
+            is_beyond = is_beyond[:-step] | is_beyond[step:]
+        return np.flatnonzero(pick(is_beyond, self._plane * size + self._node)), runs
 
     def plane_peaks_gy(self) -> Floats:
         """Find the greatest dose on each contour plane."""

@@ -183,3 +183,25 @@ def test_encoding_and_file_order_change_no_risk(seed, tmp_path):
     ]:
         paths = export.write(tmp_path, syntax, preamble)
         assert results([paths[index] for index in rng.permutation(5)]) == expected
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_one_hot_and_one_cold_voxel_are_found_in_a_large_structure(seed):
+    """In and beside a cylinder of 20,000 vertices, where most places are ruled out unseen."""
+    rng = np.random.default_rng(seed)
+    angle = np.arange(1000) * 2 * np.pi / 1000
+    loops = [np.c_[39 * np.cos(angle), 39 * np.sin(angle), np.full(1000, z)] for z in range(-19, 20, 2)]
+    inside = 4 * rng.integers(-4, 5, 3)
+    # 1 mm outside the wall, whose nearest point so gets three quarters of this voxel's difference.
+    outside = np.append(rng.permutation([40 * rng.choice([-1, 1]), 0]), 4 * rng.integers(-4, 5))
+    sign = (-1) ** seed
+
+    def dose_gy(*point):
+        def at(voxel):
+            return sum(np.abs(axis - place) for axis, place in zip(point, voxel, strict=True)) < 0.1
+
+        return 40 + sign * (10 * at(inside) - 20 * at(outside))
+
+    grid = GridLayout.covering((-48, -48, -24), (48, 48, 24), 4.0)
+    dose = solid(simple_case([Roi("Solid", loops)], dose_gy, grid))
+    assert [dose.min_gy, dose.max_gy] == pytest.approx(sorted([40 + 10 * sign, 40 - 15 * sign]), abs=0.01)
