@@ -15,7 +15,7 @@ from bridge.catalogue.other_structures import is_outline, is_target
 from bridge.dose.dvh import Dvh
 from bridge.dose.structure_dose import DvhDose, StructureDose, Unusable
 from bridge.errors import InputError, InputProblem
-from bridge.plans import PlanFacts
+from bridge.plans import LEAST_COURSE_GY, PlanFacts, is_short
 from bridge.reasons import Reason
 from bridge.rules import LEAST_GY_PER_FRACTION, names_differ, too_low_for_course, whole_fractions
 
@@ -177,6 +177,8 @@ class OtherPlan:
 
     plans: tuple[PlanFacts, ...]
     load: Callable[[], Case] | None
+    # Whether only its dose came, and not the RT Plan.
+    is_absent: bool = False
 
     @property
     def fractions(self) -> int | None:
@@ -213,7 +215,7 @@ class Case:
     # Its own RT Plans in turn, and the patient's others, of which `evaluate` asks whether they belong to it.
     plans: tuple[PlanFacts, ...] = field(default=(), repr=False)
     others: tuple[OtherPlan, ...] = field(default=(), repr=False)
-    # Why this sum of plans may count some fractions twice, or why these DVHs may need to be a sum.
+    # Why this sum of plans may count some fractions twice, or why this plan may need to be in a sum.
     sum_doubt: Reason | None = None
     # Why the plan's fraction groups leave the number of fractions unknown.
     fractions_doubt: str | None = None
@@ -317,6 +319,13 @@ class Case:
     def peak_gy(self) -> float:
         """The highest dose anywhere."""
         return self.structures.peak_gy * self.scale
+
+    @property
+    def is_long(self) -> bool:
+        """Whether it has the fractions of a whole course or, where they are unknown, its target the dose."""
+        if self.fractions:
+            return not is_short(self.fractions)
+        return self.structures.highest_target_gy * self.scale >= LEAST_COURSE_GY
 
     def named(self, wanted: str) -> list[str]:
         """The structures that a user means by a name: that very one, or else any in another letter case."""

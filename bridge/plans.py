@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import date
-from typing import Any
+from typing import Any, TypeVar
+
+T = TypeVar("T")
 
 # A plan with fewer fractions may be a boost or a replan; two with at least so many are alternatives.
 WHOLE_COURSE_FRACTIONS = range(26, 41)
+# What the fewest fractions of a whole course give, at 2 Gy each.
+LEAST_COURSE_GY = 2.0 * WHOLE_COURSE_FRACTIONS.start
 # A sum whose highest target has a higher median is more likely a replan counted twice than a course.
 MOST_COURSE_GY = 76.0
 # Where the highest target would get less, fractions that were counted in turn may share their days.
@@ -60,6 +65,11 @@ class PlanFacts:
             return False
         return abs((self.day - other.day).days) > COURSES_APART_DAYS
 
+    def may_join(self, other: PlanFacts) -> bool:
+        """Whether two plans of one person may be of one course."""
+        is_apart = self.is_far_from(other) or self.is_with(other, "ALTERNATIVE")
+        return self.for_treatment and other.for_treatment and not is_apart
+
     def to_dict(self) -> dict[str, Any]:
         """One entry of a course's "plans"."""
         return {
@@ -75,3 +85,17 @@ class PlanFacts:
 def is_short(fractions: int | None) -> bool:
     """Whether so few fractions, or an unknown number, may be only a part of a course."""
     return (fractions or 0) < WHOLE_COURSE_FRACTIONS.start
+
+
+def grouped(plans: Iterable[T], joins: Callable[[T, T], bool]) -> list[tuple[T, ...]]:
+    """Group plans so that any two that a relation joins, directly or through others, are together.
+
+    >>> grouped([1, 5, 3, 2], lambda a, b: abs(a - b) == 1)
+    [(5,), (1, 3, 2)]
+    """
+    groups: list[tuple[T, ...]] = []
+    for plan in plans:
+        met = [group for group in groups if any(joins(plan, held) for held in group)]
+        groups = [group for group in groups if group not in met]
+        groups.append((*(held for group in met for held in group), plan))
+    return groups

@@ -27,6 +27,7 @@ Kind = Literal[
     "dose_doubtful",
     "several_phases",
     "plan_unlinked",
+    "plan_absent",
     "course_undecided",
     "delivered_unknown",
     "part_of_course",

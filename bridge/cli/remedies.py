@@ -16,6 +16,7 @@ REMEDIES: Remedies = {
     "rbe_unstated": "If this dose does include the RBE, set ion_dose_includes_rbe in the settings.",
     "course_undecided": "If they are one course, give --sum, and --delivered LABEL=N for a plan that was "
     "cut short, with 0 for one that is not given.",
+    "plan_absent": "If that dose is no part of the course, move it out of the folder.",
     "delivered_unknown": "Give them with --sum --delivered LABEL=N. For alternatives, leave out --sum.",
     "plan_unlinked": "To pair the dose with a structure set, use --dose and --structures.",
 }

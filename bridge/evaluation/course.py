@@ -80,14 +80,14 @@ def _loaded(other: OtherPlan) -> Case | None:
 def course_of(case: Case, reaches_neck: Callable[[Case], bool]) -> Course:
     """Judge a case by the plans beside it. `reaches_neck` tells a related plan from one of, say, the lung."""
     own, uids = case.plans, {plan.uid for plan in case.plans}
-    if case.sum_doubt:
-        return Course("undecided", own, reason=case.sum_doubt)
-    if not all(plan.for_treatment for plan in own):
-        return _not_for_treatment(case, reaches_neck)
     for other in case.others:
         if uids < {plan.uid for plan in other.plans}:
             text = f"This is one part of the course {_labels(other.plans)}, which has its own result."
             return Course("part", own, other.plans, Reason("part_of_course", text))
+    if case.sum_doubt:
+        return Course("undecided", own, reason=case.sum_doubt)
+    if not all(plan.for_treatment for plan in own):
+        return _not_for_treatment(case, reaches_neck)
 
     def is_related(other: OtherPlan) -> bool:
         loaded = _loaded(other)
@@ -163,6 +163,12 @@ def _absent_part(case: Case) -> str | None:
 
 def _undecided(case: Case, related: Sequence[OtherPlan]) -> Course:
     plans = _plans_of(related)
+    if absent := _plans_of([other for other in related if other.is_absent]):
+        text = (
+            f"No RT Plan came with {' or '.join(plan.label for plan in absent)}, which may be another phase "
+            "of this course. Export its plan too."
+        )
+        return Course("undecided", case.plans, plans, Reason("plan_absent", text))
     short = [other for other in related if is_short(other.fractions)]
     rank = (-(case.fractions or 0), case.plans[0].order)
     is_longest = all(rank < (-(other.fractions or 0), other.plans[0].order) for other in related)

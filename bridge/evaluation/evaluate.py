@@ -74,6 +74,8 @@ def _of_patient(case: Case) -> dict[str, Covariate]:
 def dose_obstacle(case: Case, settings: Settings, chosen: Chosen | None = None) -> Reason | None:
     """Why no model can run on this case, whatever its organs."""
     if case.fractions is None:
+        if case.sum_doubt and case.sum_doubt.kind == "course_undecided":  # the course's count is known
+            return case.sum_doubt
         return Reason(
             "fractions_unknown",
             " ".join(filter(None, [case.fractions_doubt, "The number of fractions is unknown."])),

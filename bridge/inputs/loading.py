@@ -18,6 +18,7 @@ from bridge.inputs.dicom.elements import DicomFile, check_size, is_dicom
 from bridge.inputs.dicom.header import HEAD_BYTES, ROLE_NAMES, Header, Role, header_of, may_be_rt
 from bridge.inputs.dicom.identity import same_content
 from bridge.inputs.dicom.linking import in_course_order, link, paired
+from bridge.inputs.lone_doses import is_lone
 from bridge.inputs.shared_files import open_shared
 from bridge.inputs.spool import Spool, Spooled
 from bridge.inputs.text_files import is_lock_file
@@ -227,9 +228,13 @@ class _Search:
             assemblies[assembly.structures.patient_id].append(assembly)
         for plan in {h.sop_instance_uid: h for h in self.headers if h.role == "plan"}.values():
             plans[plan.patient_id].append(plan)
+        plan_uids = {plan.sop_instance_uid for own in plans.values() for plan in own}
+        lone_doses = defaultdict(list)
+        for dose in {h.sop_instance_uid: h for h in self.headers if is_lone(h, plan_uids)}.values():
+            lone_doses[dose.patient_id].append(dose)
         unused = self._unused() if sum_plans else {}
         for patient_id, own in assemblies.items():
-            patient = PatientPlans(own, plans[patient_id])
+            patient = PatientPlans(own, plans[patient_id], lone_doses[patient_id])
             if source := unused.get(patient_id) or unused.get(None):
                 message = f"The plans are not summed, since {source} may be a missing phase."
                 self.problems.append(
@@ -252,7 +257,7 @@ class _Search:
 
     def _add_case(self, content: _Plans) -> None:
         linked = (header for part in (*content.parts, *content.patient.assemblies) for header in part.headers)
-        headers = dict.fromkeys([*linked, *content.patient.plans])
+        headers = dict.fromkeys([*linked, *content.patient.plans, *content.patient.lone_doses])
         plans = in_course_order([plan for part in content.parts for plan in part.plans])
         self.pending.append(
             PendingCase(

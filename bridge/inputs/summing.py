@@ -14,9 +14,10 @@ from bridge.dose.grid import Dose
 from bridge.dose.metric import eqd2_gy
 from bridge.dose.structure_dose import StructureDose, Unusable
 from bridge.errors import InputError
+from bridge.inputs.course_count import with_rest
 from bridge.inputs.dicom.assembly import course_prescription_gy
 from bridge.inputs.dicom.structure_set import ContouredStructures
-from bridge.plans import LEAST_TARGET_GY_A_FRACTION, MOST_COURSE_GY, WHOLE_COURSE_FRACTIONS, is_short
+from bridge.plans import LEAST_TARGET_GY_A_FRACTION, MOST_COURSE_GY, WHOLE_COURSE_FRACTIONS, grouped, is_short
 from bridge.reasons import Reason, quoted
 
 # A phase whose whole dose is under so many of another's daily doses is probably of one fraction.
@@ -164,7 +165,7 @@ def combine(
         cases: The plans, as `bridge.load` gives them, in any order.
         delivered: The fractions given of a plan, by its label or UID. By default, all.
         is_told: Whether all fractions are known to be given, though `delivered` is empty.
-        fractions: The course's number of fractions, where its plans may be given on the same days.
+        fractions: The course's number of fractions, where a plan states none or they may share their days.
 
     Returns:
         The course. It gives no NTCP if it looks like a plan counted twice, unless `delivered` names all
@@ -183,6 +184,11 @@ def combine(
         raise InputError(f"The plan {twice.label!r} has two doses, so its sum is ambiguous. Give one.")
     for name, count in (delivered or {}).items():
         place = _place_of(name, parts)
+        if fractions and len(parts) > 1 and not parts[place].fractions:
+            raise InputError(
+                f"The plan {parts[place].plan_label!r} states no number of fractions, so no share of its "
+                "dose can be taken. Export it with that number."
+            )
         parts[place] = with_delivered(parts[place], _of_whole_part(parts[place], name, count))
     # The last plan runs to its end, but any other may have been cut short.
     unstated = sum(all(plan.delivered is None for plan in part.plans) for part in parts)
@@ -190,7 +196,13 @@ def combine(
     parts = [part for part in parts if all(plan.delivered != 0 for plan in part.plans)]
     if not parts:
         raise InputError("No fraction of any plan was delivered, so there is no course.")
-    return _summed(_in_turn(parts), is_told, fractions)
+    overlap = None
+    if fractions and not all(part.fractions for part in parts):
+        phases = grouped(parts, _share_days)
+        in_turn = all(len(phase) == 1 or all(part.fractions for part in phase) for phase in phases)
+        parts, overlap = with_rest(parts, fractions, sum(_lengths(phases)), in_turn)
+    course = _summed(_in_turn(parts), is_told, fractions)
+    return course if is_told or course.sum_doubt or not overlap else replace(course, sum_doubt=overlap)
 
 
 def _of_whole_part(part: Case, name: str, count: int) -> int:
@@ -259,18 +271,14 @@ def given_fractions(part: Case) -> int | None:
     return sum(stated) if stated else part.fractions
 
 
-def _phases(parts: Sequence[Case]) -> list[list[Case]]:
-    """The parts in turn, those that DICOM marks as given on the same days together."""
-    phases: list[list[Case]] = []
-    for part in parts:
-        joined = [
-            phase
-            for phase in phases
-            if any(a.is_with(b, "CONCURRENT") for held in phase for a in held.plans for b in part.plans)
-        ]
-        phases = [phase for phase in phases if phase not in joined]
-        phases.append([*(held for phase in joined for held in phase), part])
-    return phases
+def _share_days(part: Case, other: Case) -> bool:
+    """Whether DICOM marks two parts as given on the same days, which makes them one phase."""
+    return any(a.is_with(b, "CONCURRENT") for a in part.plans for b in other.plans)
+
+
+def _lengths(phases: Sequence[Sequence[Case]]) -> list[int]:
+    """The fractions that each phase is known to have."""
+    return [max(given_fractions(part) or 0 for part in phase) for phase in phases]
 
 
 def _summed(parts: Sequence[Case], is_told: bool, stated: int | None) -> Case:
@@ -278,16 +286,18 @@ def _summed(parts: Sequence[Case], is_told: bool, stated: int | None) -> Case:
     weights = [given[part] / part.fractions if part.fractions else 1.0 for part in parts]
     if weights == [1] and len(first.plans) < 2:
         return replace(first, others=())
-    structures, phases = SummedStructures(parts, weights), _phases(parts)
-    counts = [max(given[part] for part in phase) for phase in phases]
+    structures, phases = SummedStructures(parts, weights), grouped(parts, _share_days)
+    counts = _lengths(phases)
     if len(parts) == 1 < len(first.plans) and all(plan.fractions for plan in first.plans):
         counts = [plan.fractions or 0 for plan in first.plans]
     sum_doubt = None if is_told else _counted_twice(phases, structures)
-    fractions, fractions_doubt = _counted(counts, structures, stated) if all(given.values()) else (None, None)
+    fractions, fractions_doubt = (
+        _counted(counts, structures, stated) if all(given.values()) else (stated, None)
+    )
     if weights == [1]:
         doubt = None if fractions else fractions_doubt or first.fractions_doubt
         return replace(first, others=(), sum_doubt=sum_doubt, fractions=fractions, fractions_doubt=doubt)
-    structures.are_in_turn = len(phases) == len(parts) and fractions == sum(counts)
+    structures.are_in_turn = len(phases) == len(parts) and all(counts) and fractions == sum(counts)
     warnings = [warning for part in parts for warning in part.warnings]
     if fractions and stated not in (None, fractions, *(part.fractions for part in parts)):
         warnings.append(

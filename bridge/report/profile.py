@@ -9,8 +9,9 @@ from bridge.report.wording import REPORT_REMEDIES, Entry, by_whom, reasons_of
 # These are told once for the whole case, and not for each model.
 _TOLD_ONCE = (
     *("organ_missing", "organ_ambiguous", "organ_unusable", "organ_estimated", "covariate_unknown"),
-    *("course_undecided", "delivered_unknown", "part_of_course", "reirradiation"),
+    *("course_undecided", "plan_absent", "delivered_unknown", "part_of_course", "reirradiation"),
 )
+_UNSETTLED = ("course_undecided", "plan_absent")
 
 
 def listed(labels: Iterable[str]) -> str:
@@ -41,7 +42,7 @@ def extrapolation_notes(model: Entry) -> list[str]:
 def remarks(model: Entry, remedies: Remedies = REPORT_REMEDIES) -> list[str]:
     """What bears on a model's number or its absence, but for what is told once for the whole case."""
     own = [explain([reason], remedies) for reason in reasons_of(model) if reason.kind not in _TOLD_ONCE]
-    if model["status"] == "out_of_range" and any(r.kind == "course_undecided" for r in reasons_of(model)):
+    if model["status"] == "out_of_range" and any(r.kind in _UNSETTLED for r in reasons_of(model)):
         own.append("No range can be given while the course is not settled.")
     notes = model["notes"] if model["status"] != "not_evaluated" else []
     return list(dict.fromkeys([*own, *(note for note in notes if note not in extrapolation_notes(model))]))

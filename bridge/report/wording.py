@@ -28,6 +28,7 @@ REPORT_REMEDIES: Remedies = {
     "organ_estimated": "For one number, contour it, or correct the draft structure set and send that.",
     "course_undecided": "On the case page, say whether these plans are one course, and how many fractions of "
     "each were delivered.",
+    "plan_absent": "If that dose is no part of the course, say so on the case page.",
     "delivered_unknown": "On the case page, state how many fractions of each plan were delivered.",
     "part_of_course": "Use the report of the whole course.",
     "reirradiation": "Judge the risk clinically, from the doses of both courses.",

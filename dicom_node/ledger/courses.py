@@ -12,12 +12,13 @@ from dicom_node.ledger.answers import Member, StoredAnswer, add_answer
 from dicom_node.ledger.audit import AuditTrail
 from dicom_node.ledger.case_states import CaseStates
 from dicom_node.ledger.database import Database
+from dicom_node.ledger.objects import Objects
 from dicom_node.ledger.patient_cases import PatientCases, members_of, plans_of
 from dicom_node.ledger.plan_rules import are_two_people
 from dicom_node.ledger.records import AnswerKind
 from dicom_node.ledger.treatments import is_shared
 
-# How long a case waits for the rest of another plan's export, before that plan counts without its dose.
+# How long a case waits for the rest of another plan's export, before what came of it counts as it is.
 GRACE_S = 10.0
 _COURSE = "course: "  # begins the anchor of a case that adds up others
 
@@ -117,7 +118,9 @@ class Courses:
                 if source.surroundings != row["surroundings"]:
                     me = source.parts[0].assembly.plans[0]
                     awaited = [p for p in source.bare_plans if not are_two_people(me, p.header)]
-                    due_at = max([time.time(), *(plan.received_at + GRACE_S for plan in awaited)])
+                    times = [plan.received_at for plan in awaited]
+                    times += map(Objects(self._db).received_at, source.lone_doses)
+                    due_at = max([time.time(), *(at + GRACE_S for at in times)])
                     self._states.check_again(row, source.surroundings, why, due_at)
 
     # As staff answer.

@@ -60,6 +60,10 @@ class Objects:
         """Count its retention from now, since a sender that repeats it takes it for newly stored."""
         self._db.run("UPDATE objects SET received_at = ? WHERE id = ?", time.time(), stored.id)
 
+    def received_at(self, stored: StoredObject) -> float:
+        """When it last came, in seconds since the epoch."""
+        return float(self._db.value("SELECT received_at FROM objects WHERE id = ?", stored.id))
+
     def newest(self, uid: str, patient_id: str) -> StoredObject | None:
         """The patient's newest version of a UID; failing that another patient's, which linking refuses."""
         sql = "SELECT * FROM objects WHERE uid = ? ORDER BY patient_id = ? DESC, id DESC LIMIT 1"

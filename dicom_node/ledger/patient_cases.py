@@ -11,11 +11,12 @@ from bridge.case import Case
 from bridge.errors import InputError
 from bridge.inputs.courses import PatientPlans
 from bridge.inputs.dicom.header import Header
+from bridge.inputs.lone_doses import absent_plan_uid, is_lone
 from bridge.plans import is_short
 from dicom_node.ledger.answers import Member, StoredAnswer, members_from
 from dicom_node.ledger.case_inputs import CaseInputs
 from dicom_node.ledger.database import Database
-from dicom_node.ledger.objects import Objects, StoredPlan
+from dicom_node.ledger.objects import Objects, StoredObject, StoredPlan
 from dicom_node.ledger.plan_rules import are_two_people, may_bear_on
 from dicom_node.ledger.store import Store
 
@@ -43,11 +44,14 @@ class CaseSource:
     fractions: Mapping[str, int] | None = None
     apart: Collection[str] = ()
     course_fractions: int | None = None
+    # The doses that came without their plans.
+    lone_doses: Sequence[StoredObject] = ()
 
     def load(self, store: Store) -> Case:
         """Read the stored files, and build the library's case from them."""
         everything = (*self.parts, *self.others)
-        files = {each.header.sop_instance_uid: each.file for inputs in everything for each in inputs.objects}
+        objects = (*(each for inputs in everything for each in inputs.objects), *self.lone_doses)
+        files = {each.header.sop_instance_uid: each.file for each in objects}
 
         def read(header: Header) -> bytes:
             try:
@@ -57,7 +61,11 @@ class CaseSource:
                     f"The node's copy cannot be read: {error.strerror}. Send it again.", header.source
                 ) from error
 
-        patient = PatientPlans([each.assembly for each in everything], [p.header for p in self.bare_plans])
+        patient = PatientPlans(
+            [each.assembly for each in everything],
+            [p.header for p in self.bare_plans],
+            [dose.header for dose in self.lone_doses],
+        )
         own = tuple(part.assembly for part in self.parts)
         return patient.case(
             own,
@@ -77,10 +85,14 @@ class CaseSource:
     @property
     def surroundings(self) -> str:
         """A text that changes whenever the other plans do. It is empty while there are none."""
-        if not (self.others or self.bare_plans or self.apart):
+        if not (self.others or self.bare_plans or self.lone_doses or self.apart):
             return ""
         complete = self.versions([uid for each in self.others for uid in each.plan_uids])
-        facts = [complete, sorted(plan.id for plan in self.bare_plans), sorted(self.apart)]
+        facts = [
+            complete,
+            sorted([plan.id for plan in self.bare_plans] + [dose.id for dose in self.lone_doses]),
+            sorted(self.apart),
+        ]
         return hashlib.sha256(json.dumps(facts).encode()).hexdigest()
 
 
@@ -106,6 +118,16 @@ class PatientCases:
         """Every plan, by UID."""
         return {plan.header.sop_instance_uid: plan for plan in Objects(self._db).plans_of(self.patient_id)}
 
+    @cached_property
+    def lone_doses(self) -> dict[str, StoredObject]:
+        """Every dose that waits for its plan, or names none, by UID."""
+        found: dict[str, StoredObject] = {}
+        for row in self.rows.values():
+            if row["state"] in ("waiting", "failed") and not (row["members"] or row["anchor"] in self.plans):
+                objects, _ = Objects(self._db).connected(self.patient_id, row["anchor"])
+                found |= {uid: each for uid, each in objects.items() if is_lone(each.header, objects)}
+        return {uid: dose for uid, dose in found.items() if dose.header.patient_id == self.patient_id}
+
     def case_of(self, member: Member) -> int | None:
         """The complete case that stands for a member of a course today, if there is one."""
         found = [key for key, uids in self.complete.items() if set(uids) == set(member.plans)]
@@ -125,9 +147,10 @@ class PatientCases:
         return apart - own
 
     def bearing_on(self, plan_uids: Collection[str], among: Iterable[str] | None = None) -> set[str]:
-        """The UIDs of the other plans, of all or of those `among`, that could change a report on these."""
+        """By UID, the other plans and lone doses, or those `among`, that could change a report on these."""
         own = [self.plans[uid].header for uid in plan_uids if uid in self.plans]
-        return {
+        lone = self.lone_doses.keys() if among is None else self.lone_doses.keys() & among
+        return set(lone if own else ()) | {
             uid
             for uid in (self.plans if among is None else self.plans.keys() & among)
             if uid not in plan_uids and any(may_bear_on(plan, self.plans[uid].header) for plan in own)
@@ -139,7 +162,9 @@ class PatientCases:
         members = members_of(row) or [Member(case_id, plans_of(row))]
         parts = [self.inputs(member.case) for member in members]
         own = {uid for part in parts for uid in part.plan_uids}
-        me, bearing = parts[0].assembly.plans[0], self.bearing_on(own)
+        me, bearing = parts[0].assembly.plans[0], self.bearing_on(own, self.plans)
+        lone_doses = [self.lone_doses[uid] for uid in sorted(self.lone_doses)]
+        absent = {absent_plan_uid(dose.header) for dose in lone_doses}
         strangers = {uid for uid in bearing if are_two_people(me, self.plans[uid].header)}
         # One plan of another person is enough to flag the ID.
         bearing -= set(sorted(strangers, key=lambda uid: self.plans[uid].id)[1:])
@@ -155,8 +180,9 @@ class PatientCases:
             [self.plans[uid] for uid in sorted(bearing - complete)],
             {m.plans[0]: m.delivered for m in members if m.delivered is not None},
             {r["anchor"]: r["fractions"] for r in self.rows.values() if r["fractions"] and r["inputs"]},
-            (self.apart_from(own) | self._in_rival_courses(row)) & bearing,
+            (self.apart_from(own) | self._in_rival_courses(row)) & (bearing | absent),
             row["fractions"],
+            lone_doses,
         )
 
     def _in_rival_courses(self, row: sqlite3.Row) -> set[str]:

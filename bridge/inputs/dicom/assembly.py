@@ -18,9 +18,14 @@ from bridge.inputs.dicom.fraction_groups import phases_in, prescription_gy, same
 from bridge.inputs.dicom.header import LAST_PLACEHOLDER_YEAR, SEXES, Header, date_of
 from bridge.inputs.dicom.linking import Assembly
 from bridge.inputs.dicom.structure_set import ContouredStructures, StructureSet
+from bridge.rules import too_low_for_course
 
 _UNITS_IN_A_YEAR = {"Y": 1, "M": 12, "W": 52, "D": 365}
 _SAME_AGE_YEARS = 2
+_TOO_LITTLE = (
+    "The dose peaks at {:.3g} Gy, which is too little for the {} fractions given. It may be one phase: "
+    "export every plan of the course, or give this one's own fractions."
+)
 # By file and frame of reference, so that the plans on one set read each structure once.
 _SETS_IN_USE: WeakValueDictionary[tuple[DicomFile, str], StructureSet] = WeakValueDictionary()
 
@@ -69,9 +74,14 @@ def build_case(
     stated_gy = [prescription_gy(plan, files[plan], dose.peak_gy) for plan in plans]
     course_gy = course_prescription_gy(stated_gy, dose.peak_gy)
     doubts = [*_doubts(assembly), implausible_dose(dose.peak_gy, fractions, course_gy)]
+    if fractions != planned and too_low_for_course(dose.peak_gy, fractions, "prescription"):
+        # Without a target or a prescription, the grid may hold only the edge of the dose.
+        doubts += (
+            [_TOO_LITTLE.format(dose.peak_gy, fractions)] if course_gy or structures.target_names else []
+        )
     case = Case(
         structures,
-        _patient(list(files.values()), plans[0].planned_at if plans else ""),
+        patient_of(list(files.values()), plans[0].planned_at if plans else ""),
         assembly.label,
         fractions,
         phases,
@@ -171,7 +181,8 @@ def _age_years(files: Sequence[DicomFile], born: date | None, planned_at: str) -
     return ages[0] if ages and abs(ages[0] - ages[-1]) <= _SAME_AGE_YEARS else None
 
 
-def _patient(files: Sequence[DicomFile], planned_at: str) -> Patient:
+def patient_of(files: Sequence[DicomFile], planned_at: str) -> Patient:
+    """The patient as these objects agree on them, with the age on the DICOM date `planned_at`."""
     born = date_of(_agreed(files, "PatientBirthDate"))
     return Patient(
         files[0].text("PatientID"),

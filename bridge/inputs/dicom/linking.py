@@ -64,7 +64,8 @@ class Links:
 def link(headers: Iterable[Header], fractions: int | None = None) -> Links:
     """Find every complete case among objects with distinct UIDs, whatever their order.
 
-    `fractions` multiplies the dose of one fraction where its plan has one fraction group, with no count.
+    `fractions` is the course's count. It multiplies the dose of one fraction where its plan has one fraction
+    group, with no count, and is the course's only plan.
     """
     ordered = sorted(headers, key=lambda header: (header.source, header.sop_instance_uid))
     plans = {header.sop_instance_uid: header for header in ordered if header.role == "plan"}
@@ -86,10 +87,14 @@ def link(headers: Iterable[Header], fractions: int | None = None) -> Links:
     in_sums = {uid for uids in together for uid in uids}
     alone = [(uid,) for uid in plans if (uid,) in doses_of or uid not in in_sums]
     for uids in (*alone, *together):
+        own = in_course_order([plans[uid] for uid in uids])
+        is_part = bool(fractions) and not own[0].fractions and _has_company(own[0], plans.values())
         try:
-            _link_plans(in_course_order([plans[uid] for uid in uids]), doses_of, sets, links, fractions)
+            _link_plans(own, doses_of, sets, links, None if is_part else fractions)
         except InputError as error:
-            links.problems.append(error.problem)
+            # Asking for the count again would not help.
+            is_asked = is_part and error.kind == "fractions_unknown"
+            links.problems.append(replace(error.problem, kind="other") if is_asked else error.problem)
 
     phases = {
         uid
@@ -109,6 +114,12 @@ def link(headers: Iterable[Header], fractions: int | None = None) -> Links:
                 InputProblem(structures.source, _incomplete(structures, "an RT Plan that refers to it"))
             )
     return links
+
+
+def _has_company(plan: Header, plans: Iterable[Header]) -> bool:
+    """Whether another of these plans may be of its course."""
+    others = (other for other in plans if other.patient_id == plan.patient_id and other is not plan)
+    return any(plan.facts.may_join(other.facts) for other in others)
 
 
 def _unlinkable(dose: Header) -> InputProblem | None:

@@ -9,11 +9,9 @@ from itertools import islice
 
 from bridge.case import Case
 from bridge.catalogue.organs import BUILTIN_ORGANS
-from bridge.plans import WHOLE_COURSE_FRACTIONS, is_short
+from bridge.plans import LEAST_COURSE_GY, is_short
 from bridge.reasons import Reason, quoted
 
-# What the fewest fractions of a whole course give, at 2 Gy each.
-_LEAST_COURSE_GY = 2.0 * WHOLE_COURSE_FRACTIONS.start
 _SUM = re.compile(
     r"(?<![a-z])(plan ?sum|sum|summed|summe|somme|suma|composite)(?![a-z])|^total$", re.IGNORECASE
 )
@@ -39,8 +37,8 @@ def _is_short(case: Case, given_fractions: int | None) -> bool:
     if case.fractions and not given_fractions:
         return is_short(case.fractions)
     if case.prescription_gy:
-        return case.prescription_gy < _LEAST_COURSE_GY
-    has_low_target = bool(case.target_names) and case.structures.highest_target_gy < _LEAST_COURSE_GY
+        return case.prescription_gy < LEAST_COURSE_GY
+    has_low_target = bool(case.target_names) and case.structures.highest_target_gy < LEAST_COURSE_GY
     return has_low_target or bool(_PART.search(case.plan_label))
 
 
