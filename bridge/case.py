@@ -287,11 +287,12 @@ class Case:
         """A case from a 3-D course dose and masks of its shape, boolean or with each voxel's share.
 
         `axes` gives the direction in which each array axis runs: L or R, A or P, S or I. A stack of
-        head-first supine slices from the feet up is "SPL". `spacing_mm` is in the same order.
+        head-first supine slices from the feet up is "SPL". `spacing_mm` is in the same order. A mask that
+        reaches a part where the dose was cut off gets none; a mask named Body tells such a cut from the skin.
         """
         from bridge.dose.voxels import voxel_doses
 
-        doses, peak_gy = voxel_doses(dose_gy, masks, spacing_mm, axes)
+        doses, peak_gy = voxel_doses(dose_gy, masks, spacing_mm, axes, next(filter(is_outline, masks), ""))
         return cls(
             GivenStructures(doses, peak_gy),
             patient or Patient(),

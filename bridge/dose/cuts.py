@@ -30,6 +30,10 @@ _WITHIN_BODY = 0.55
 _FULL_SECTION = 0.8
 # The share of its dosed area that a grid's last plane must lack, where no empty plane follows it.
 _LEAST_LOST = 0.1
+_CUT_OFF = "the dose is cut off{}, where it drops at once from treatment levels to exactly 0"
+
+# A structure as contours, or as a mask on the grid's own array.
+Region = Solid | NDArray[Any]
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +61,7 @@ class Cut:
         """What happens to the dose, and where, as a clause."""
         level_mm = self.grid.centres_mm[self.axis][:: self.step][self.last]
         place = f" near {'zyx'[self.axis]} = {level_mm:.0f} mm" if self.grid.is_aligned else ""
-        return f"the dose is cut off{place}, where it drops at once from treatment levels to exactly 0"
+        return _CUT_OFF.format(place)
 
     def _marked(self, first: int, marks: Flags) -> DoseGrid:
         """A grid that is 1 where the planes from `first` on are marked."""
@@ -71,30 +75,45 @@ class Cut:
         planes = _planes(self.grid.values, self.axis, self.step)
         return self._marked(self.last, planes[self.last : self.stop] == 0)
 
-    def is_reached_by(self, solid: Solid) -> bool:
-        """Whether some of a solid would take its dose from the zeros."""
-        if self.grid.is_aligned and not solid.tilt:
-            ends_mm = [self.step * corner[2 - self.axis] for corner in solid.box_mm]
+    def is_reached_by(self, region: Region) -> bool:
+        """Whether some of a structure would take its dose from the zeros."""
+        if isinstance(region, Solid) and self.grid.is_aligned and not region.tilt:
+            ends_mm = [self.step * corner[2 - self.axis] for corner in region.box_mm]
             if (
                 max(ends_mm)
                 <= self.step * self.grid.centres_mm[self.axis][:: self.step][max(self.last - 1, 0)]
             ):
                 return False
-        return mean_in(solid, self._zeros) > _LEAST_REACH
+        return _mean_in(region, self._zeros) > _LEAST_REACH
 
-    def crosses_patient(self, outline: Solid | None) -> bool:
+    def crosses_patient(self, outline: Region | None) -> bool:
         """Whether the drop is within the body, and not at its surface, beyond which zeros are real.
 
         Without a body outline, it is so unless the area with dose dwindles towards the drop.
         """
         first = max(self.last - 1, 0)
         drops = self.drops[first - self.last + 1 :]
-        if outline and (before := mean_in(outline, self._marked(first, drops))):
-            return mean_in(outline, self._marked(first + 1, drops)) > _WITHIN_BODY * before
+        if outline is not None and (before := _mean_in(outline, self._marked(first, drops))):
+            return _mean_in(outline, self._marked(first + 1, drops)) > _WITHIN_BODY * before
         planes = _planes(self.grid.values, self.axis, self.step)
         return bool(
             np.count_nonzero(planes[first]) >= _FULL_SECTION * np.count_nonzero(planes[max(first - 2, 0)])
         )
+
+
+def refusal(name: str, cut: Cut | None = None) -> str:
+    """Why a structure that reaches a cut has no dose. With the `cut`, it says where in the patient."""
+    return (
+        f"{name} reaches a part of the dose grid that was never filled: "
+        f"{cut.description if cut else _CUT_OFF.format('')}. "
+        "Calculate the dose over the whole patient, and export it again."
+    )
+
+
+def _mean_in(region: Region, grid: DoseGrid) -> float:
+    if isinstance(region, Solid):
+        return mean_in(region, grid)
+    return float(region[grid.values].sum(dtype=float) / region.sum(dtype=float))
 
 
 def _planes(values: NDArray[Any], axis: int, step: int) -> NDArray[Any]:

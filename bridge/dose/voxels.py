@@ -8,7 +8,9 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
+from bridge.dose.cuts import cuts_in, refusal
 from bridge.dose.dvh import Dvh, Floats
+from bridge.dose.grid import DoseGrid
 from bridge.dose.spatial import DoseMap, Spatial, raw_moments
 from bridge.dose.structure_dose import StructureDose
 from bridge.dose.surface import ray_angles
@@ -22,7 +24,7 @@ class VoxelDose(StructureDose):
     """The dose within a mask on the dose's own array. Arrays are in the order z, y, x, each ascending."""
 
     def __init__(self, dose_gy: Floats, mask: Floats, spacing_mm: Floats) -> None:
-        self._all_gy, self._mask, self._spacing_mm = dose_gy, mask, spacing_mm
+        self._all_gy, self.mask, self._spacing_mm = dose_gy, mask, spacing_mm
         self._voxels = mask.nonzero()
         self._dose_gy = dose_gy[self._voxels].astype(float)
         self._mm3 = mask[self._voxels] * float(spacing_mm.prod())
@@ -32,6 +34,12 @@ class VoxelDose(StructureDose):
         self._centroid = [float(np.average(axis, weights=self._mm3)) for axis in self._voxels]
         z_mm, y_mm, x_mm = (self._centroid * spacing_mm).tolist()
         self.centroid_mm = x_mm, y_mm, z_mm
+
+    @property
+    def grid(self) -> DoseGrid:
+        """The whole dose, with its first voxel at the origin."""
+        sizes = zip(self._all_gy.shape, self._spacing_mm, strict=True)
+        return DoseGrid(self._all_gy, 1.0, np.eye(3)[::-1], tuple(np.arange(n) * mm for n, mm in sizes))
 
     @cached_property
     def mean_gy(self) -> float:
@@ -62,7 +70,7 @@ class VoxelDose(StructureDose):
         )
 
     def _along_rays(self, plane: int, angle: Floats) -> Floats:
-        mask, size_mm = self._mask[plane], self._spacing_mm[1:]
+        mask, size_mm = self.mask[plane], self._spacing_mm[1:]
         voxels = np.array(mask.nonzero())
         centre = np.average(voxels, axis=1, weights=mask[tuple(voxels)])
         reach_mm = np.hypot(*((voxels.T - centre) * size_mm).T).max() + size_mm.max()
@@ -78,9 +86,13 @@ class VoxelDose(StructureDose):
 
 
 def voxel_doses(
-    dose_gy: ArrayLike, masks: Mapping[str, ArrayLike], spacing_mm: Sequence[float], axes: str
+    dose_gy: ArrayLike,
+    masks: Mapping[str, ArrayLike],
+    spacing_mm: Sequence[float],
+    axes: str,
+    outline: str = "",
 ) -> tuple[dict[str, StructureDose | str], float]:
-    """Each mask's dose, or why it has none; and the peak of the whole dose."""
+    """Each mask's dose, or why it has none; and the peak of the whole dose. `outline` names the body."""
     dose, spacing = np.array(dose_gy, dtype=float), np.asarray(spacing_mm, dtype=float)
     directions = [_DIRECTIONS.get(letter, (-1, 0)) for letter in axes.upper()]
     if sorted(place for place, _ in directions) != [0, 1, 2]:
@@ -108,4 +120,19 @@ def voxel_doses(
             )
         else:
             doses[name] = f"The mask {name} is empty."
-    return doses, float(dose.max())
+    return doses | _cut_off(doses, outline), float(dose.max())
+
+
+def _cut_off(doses: Mapping[str, StructureDose | str], outline: str) -> dict[str, str]:
+    """Refuse each mask that reaches a part of the array which was never filled."""
+    measured = {name: dose for name, dose in doses.items() if isinstance(dose, VoxelDose)}
+    undosed = {name: dose for name, dose in measured.items() if not dose.extremes_gy[0]}
+    if not undosed or min((grid := next(iter(undosed.values())).grid).values.shape) < 2:
+        return {}
+    body = measured[outline].mask if outline in measured else None
+    cuts = [cut for cut in cuts_in(grid) if cut.crosses_patient(body)]
+    return {
+        name: refusal(name)
+        for name, dose in undosed.items()
+        if any(cut.is_reached_by(dose.mask) for cut in cuts)
+    }

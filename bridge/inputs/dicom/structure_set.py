@@ -12,7 +12,7 @@ import numpy as np
 from bridge.case import Structures
 from bridge.catalogue.other_structures import is_target
 from bridge.dose.contours import SAME_PLANE_MM, Solid
-from bridge.dose.cuts import Cut, cuts_in
+from bridge.dose.cuts import Cut, cuts_in, refusal
 from bridge.dose.dvh import Floats
 from bridge.dose.grid import Dose
 from bridge.dose.slabs import solid_of
@@ -159,12 +159,7 @@ class ContouredStructures(Structures):
             grid, *more = self.grids.parts
             may_reach = more or solid.tilt or not grid.is_aligned or dose.undosed_fraction
             if may_reach and (cut := self.cut_reached_by(solid)):
-                raise Unusable(
-                    f"{name} reaches a part of the dose grid that was never filled: {cut.description}. "
-                    "Calculate the dose over the whole patient, and export it again.",
-                    volume_cc=dose.volume_cc,
-                    coverage=1.0,
-                )
+                raise Unusable(refusal(name, cut), volume_cc=dose.volume_cc, coverage=1.0)
         return dose
 
     def cut_reached_by(self, solid: Solid) -> Cut | None:
