@@ -1,5 +1,6 @@
 """Evaluates DVHs that a script posts. Nothing of them is kept."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +14,7 @@ from bridge.errors import InputError, InputProblem
 from bridge.evaluation.evaluate import evaluate
 from bridge.evaluation.matching import find_organs
 from bridge.inputs.dvh_files.curves import GY_PER_UNIT, by_name, from_cumulative
+from bridge.inputs.dvh_files.differential import differential_doubts, has_hump
 from bridge.optimise.advice import advise, is_serial
 from bridge.plans import MOST_COURSE_GY
 from bridge.reasons import Reason
@@ -30,7 +32,7 @@ _COUNTED_TWICE = (
     "Sum only the fractions that are given of each."
 )
 _WHOLE_VOLUME = {"fraction": 1.0, "percent": 100.0, "cc": None}
-_LEAST_SAMPLED = 0.9  # a DVH's volume and the contour's are sampled differently
+_STATE_VOLUME = "Send the cumulative DVH and, if this is one, the structure's volume_cc with it."
 
 
 def organs_among(asked: RoiNames, settings: Settings) -> OrganNames:
@@ -60,15 +62,34 @@ def _curve(structure: Structure, plan: PostedPlan) -> Dvh | str:
     dose_gy, volume = gy_per_unit * np.maximum(structure.dose, 0), np.maximum(structure.volume, 0)
     if reason := outside_grid(structure.coverage):
         return reason
-    whole_cc = structure.volume_cc if plan.volume_unit == "cc" else None
-    if whole_cc and 0 < volume.max(initial=0) < _LEAST_SAMPLED * whole_cc:
-        return (
-            f"Its DVH holds {volume.max():.3g} of its {whole_cc:.3g} cc. Check that the dose grid covers it."
-        )
     try:
         return from_cumulative(dose_gy, volume, _WHOLE_VOLUME[plan.volume_unit], structure.volume_cc)
     except InputError as error:
         return error.message
+
+
+def _maybe_differential(
+    dvhs: Mapping[str, Dvh | str], plan: PostedPlan, settings: Settings
+) -> dict[str, str]:
+    """Why each curve in cc with no stated volume may be differential, for those that may."""
+    unstated = {
+        name: posted for name, posted in zip(dvhs, plan.structures, strict=False) if not posted.volume_cc
+    }
+    if plan.volume_unit != "cc" or not unstated:
+        return {}
+    organs = {roi: organ for organ, (_, rois) in find_organs(unstated, settings).items() for roi in rois}
+    organs |= {
+        roi.strip().casefold(): organ for organ, roi in plan.organs.items() if organ in settings.all_organs
+    }
+    usual_cc = {
+        name: settings.all_organs[organ].usual_cc
+        for name, posted in unstated.items()
+        if (organ := organs.get(posted.name.casefold()) or organs.get(name))
+    }
+    humped = (name for name, each in unstated.items() if has_hump(np.array(each.dose), np.array(each.volume)))
+    curves = {name: dvh for name, dvh in dvhs.items() if isinstance(dvh, Dvh)}
+    doubts = differential_doubts(curves, usual_cc, next(humped, None), _STATE_VOLUME)
+    return {name: f"{name}: {doubt}" for name, doubt in doubts.items() if name in unstated}
 
 
 def _without_token(plan: PostedPlan) -> Known:
@@ -80,6 +101,7 @@ def _without_token(plan: PostedPlan) -> Known:
 def evaluate_posted(plan: PostedPlan, service: Service, caller: str | None) -> Evaluated:
     """Evaluate a posted plan with the node's settings and, for a known caller, its covariates."""
     dvhs = by_name([(structure.name, _curve(structure, plan)) for structure in plan.structures])
+    dvhs |= _maybe_differential(dvhs, plan, service.settings)
     unusable = [dvh for dvh in dvhs.values() if isinstance(dvh, str)]
     if len(unusable) == len(dvhs):
         raise InputError(" ".join(unusable), "structures")

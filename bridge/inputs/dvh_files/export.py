@@ -16,7 +16,7 @@ from bridge.catalogue.organs import BUILTIN_ORGANS
 from bridge.dose.dvh import Dvh, Floats
 from bridge.errors import InputError
 from bridge.inputs.dvh_files import curves
-from bridge.inputs.dvh_files.differential import differential_doubts
+from bridge.inputs.dvh_files.differential import differential_doubts, has_hump
 from bridge.inputs.table_rows import is_total
 from bridge.inputs.tables import HeaderTest, Table, parse_table
 from bridge.rules import LEAST_COVERAGE, too_low_for_course
@@ -110,13 +110,6 @@ class Columns:
             or (len(runs) > 1 and all(is_whole_curve(dose_gy[run], volume[run], self.whole) for run in runs))
         )
 
-    @property
-    def has_hump(self) -> bool:
-        """Whether the volume rises well above its start, as in a differential curve."""
-        volume = self.volume[np.lexsort((-self.volume, self.dose_gy))]
-        volume = volume[~np.isnan(volume)]
-        return bool(volume.size and volume[0] < 0.9 * volume.max())
-
 
 def _all_twice(dose_gy: Floats, volume: Floats) -> bool:
     """Whether most doses stand twice, and not as the corners of a staircase or as repeated rows."""
@@ -150,7 +143,8 @@ def case_of(
 ) -> Case:
     """Make a case of one plan's named curves. Each faulty one is listed among the case's refusals.
 
-    `is_cumulative` tells that the file says so. Otherwise, a curve in cc that may be differential is refused.
+    `is_cumulative` tells that the file says so. Otherwise, a curve in cc that may be differential is refused,
+    unless it starts at its structure's stated volume.
     """
     if not found:
         raise InputError("The export holds no structure. Select some, and export again.")
@@ -160,13 +154,13 @@ def case_of(
     unlabelled = {
         name: (typed, curve)
         for name, (typed, curve) in zip(dvhs, found, strict=False)
-        if isinstance(curve, Columns) and curve.whole is None and not is_cumulative
+        if isinstance(curve, Columns) and curve.whole is None and not (is_cumulative or curve.volume_cc)
     }
     organs = {name: BUILTIN_ORGANS.organ_of(typed) for name, (typed, _) in unlabelled.items()}
     doubts = differential_doubts(
         {name: dvh for name in unlabelled if isinstance(dvh := dvhs[name], Dvh)},
         {name: BUILTIN_ORGANS[organ].usual_cc for name, organ in organs.items() if organ},
-        next((name for name, (_, curve) in unlabelled.items() if curve.has_hump), None),
+        next((name for name, (_, c) in unlabelled.items() if has_hump(c.dose_gy, c.volume)), None),
     )
     dvhs |= {name: f"{name}: {doubt}" for name, doubt in doubts.items()}
     case = Case.from_dvhs(

@@ -1,9 +1,12 @@
 """Curves in a file that does not say whether they are cumulative or differential."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 import bridge
+from bridge.inputs.dvh_files.export import Columns, case_of
 
 # The share of a gland that gets more than each dose. In all of these, the differential curve never rises.
 SHAPES = {
@@ -84,3 +87,31 @@ def test_a_chosen_organ_is_judged_too(load):
     risk = bridge.evaluate(case, organs={"parotid_l": "Gland"}).models["dijkema2010_left"]
     assert risk.ntcp is None
     assert "may be differential" in risk.reason
+
+
+def test_cc_per_gy_that_starts_at_an_ordinary_volume_is_refused(load):
+    dose_gy = np.arange(0, 90, 0.25)  # the first bin of this 60 cc gland has 15 cc per Gy
+    with pytest.raises(bridge.InputError, match="may be differential"):
+        load(dose_gy, {"Parotid_L [cc]": 60 * bins((1 - dose_gy / 8).clip(0) ** 2) / 0.25})
+
+
+def test_an_even_dose_that_ends_within_a_bin_is_no_shoulder(load):
+    dose_gy = np.arange(0, 90, 5)
+    with pytest.raises(bridge.InputError, match="may be differential"):
+        load(dose_gy, {"Parotid_L [cc]": 60 * bins((1 - dose_gy / 22).clip(0))})
+
+
+def test_a_cumulative_curve_beside_it_settles_a_spared_gland(load):
+    dose_gy = np.arange(90.0)
+    gland = {"Parotid_L [cc]": 8 * SHAPES["half spared"](dose_gy * 5)}  # half at 0 Gy, the rest up to 10 Gy
+    with pytest.raises(bridge.InputError, match="may be differential"):
+        load(dose_gy, gland)
+    case = load(dose_gy, gland | {"PTV [cc]": np.interp(dose_gy, [66, 72], [100, 0])})
+    assert case.structure("Parotid_L").mean_gy == pytest.approx(2.75)
+
+
+@pytest.mark.parametrize(("stated_cc", "is_read"), [(12, True), (24, False), (4, False)])
+def test_a_stated_volume_settles_it(stated_cc, is_read):
+    curve = Columns(np.array([0.0, 10, 20, 30]), np.array([12.0, 8, 4, 0]), None, stated_cc)
+    model = bridge.evaluate(case_of([("Parotid_L", curve)], Path("a"), 35)).models["dijkema2010_left"]
+    assert model.status == "ok" if is_read else f"holds 12 of its {stated_cc} cc" in model.reason

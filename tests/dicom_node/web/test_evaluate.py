@@ -202,3 +202,22 @@ def curves(draw):
 def test_no_curve_makes_the_node_fail(client, structures, advice, unit):
     reply = client.post("/api/v1/evaluate", json=plan(*structures, advice=advice, volume_unit=unit))
     assert reply.status_code in (200, 422)
+
+
+@pytest.mark.parametrize(("name", "organs"), [("Parotid_L", {}), ("Gland1", {"parotid_l": "Gland1"})])
+def test_a_curve_in_cc_that_may_be_differential_needs_its_volume(client, name, organs):
+    # As bins of 1 Gy, these are 25.5 cc with a mean of 17 Gy. As a cumulative curve, 1 cc with 25 Gy.
+    ramp = {"name": name, "dose": list(range(51)), "volume": [1 - gy / 50 for gy in range(51)]}
+    reply = client.post("/api/v1/evaluate", json=plan(ramp, volume_unit="cc", organs=organs))
+    assert reply.status_code == 422
+    assert re.search("may be differential.*volume_cc", reply.json()["problems"][0]["message"])
+    stated = plan(ramp | {"volume_cc": 1}, volume_unit="cc", organs=organs)
+    assert models(client, stated)["dijkema2010_left"]["ntcp"] == pytest.approx(0.1753, abs=1e-4)
+
+
+def test_a_posted_curve_that_rises_puts_those_beside_it_in_doubt(client):
+    falling = {"name": "Parotid_L", "dose": [0, 10, 20, 30, 40], "volume": [30, 22.5, 15, 7.5, 0]}
+    assert models(client, plan(falling, volume_unit="cc"))["dijkema2010_left"]["status"] == "ok"
+    humped = falling | {"name": "PTV", "volume": [0, 0, 10, 90, 0]}
+    reply = client.post("/api/v1/evaluate", json=plan(falling, humped, volume_unit="cc"))
+    assert "as that of PTV" in reply.json()["problems"][0]["message"]
