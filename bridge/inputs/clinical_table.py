@@ -10,6 +10,7 @@ from pathlib import Path
 from bridge.catalogue.covariates import COVARIATES, Covariate, CovariateSpec
 from bridge.catalogue.organs import BUILTIN_ORGANS, REMOVED, OrganChoice, Organs
 from bridge.errors import InputError, InputProblem
+from bridge.inputs.table_rows import is_total
 from bridge.inputs.tables import Table, column_key, is_blank, read_table
 
 _OTHER_HEADINGS = {"gender": "sex", "tumorsite": "site", "primarysite": "site"}
@@ -50,6 +51,15 @@ def _covariate_columns(table: Table, specs: Mapping[str, CovariateSpec]) -> dict
     return positions
 
 
+def _possible_ids(table: Table, cells: list[str]) -> set[str]:
+    """Whose a row with too many cells may be. A stray separator stands before its ID, in it, or after it."""
+    first, extra = table.position("patient_id"), len(cells) - len(table.columns)
+    starts = range(first, first + extra + 1) if first or not cells[0] else [0]
+    # An ID is cut in a few pieces at most, whatever the row's length.
+    runs = (cells[start : start + count] for start in starts for count in range(1, min(extra, 3) + 2))
+    return {gap.join(run) for run in runs for gap in (table.separator, f"{table.separator} ")} - {""}
+
+
 class ClinicalTable:
     """A clinic's table of covariates, with a row for each patient.
 
@@ -79,6 +89,19 @@ class ClinicalTable:
             if patient_id:
                 self._rows.setdefault(patient_id, []).append(row)
                 self._loose_ids[loose_id(patient_id)] = patient_id
+        self._long_rows = {
+            number: _possible_ids(table, cells)
+            for number, cells in sorted(table.long_rows.items())
+            if not is_total(next(filter(None, cells)))
+        }
+        self._long_row_of = {each: number for number, ids in self._long_rows.items() for each in ids}
+
+    @property
+    def ids_by_row(self) -> list[set[str]]:
+        """Each row's patient ID in the order of the file: several, where its cells may have shifted."""
+        ids = zip(self.table.row_numbers, self.table.texts("patient_id"), strict=True)
+        rows = {number: {patient_id} for number, patient_id in ids} | self._long_rows
+        return [rows[number] for number in sorted(rows)]
 
     @classmethod
     def read(
@@ -89,12 +112,14 @@ class ClinicalTable:
     ) -> ClinicalTable:
         """Read a CSV file or a workbook with a `patient_id` column. `specs` are the covariates, by key."""
         known = {*_headings(specs), *_REMOVED_HEADINGS}
-        table = read_table(path, "patient_id", lambda names: not known.isdisjoint(map(column_key, names)))
+        table = read_table(
+            path, "patient_id", lambda names: not known.isdisjoint(map(column_key, names)), sets_aside=True
+        )
         return cls(table, specs, organs)
 
     def for_patient(self, patient_id: str) -> dict[str, Covariate]:
         """The patient's known covariates: none if the ID has no row, an InputError if its row is faulty."""
-        rows = self._rows.get(patient_id.strip(), [])
+        rows = self._rows_of(patient_id)
         found = [(self._parse(row), self._removed(row)) for row in rows]
         for row, stated in zip(rows, found, strict=True):
             if stated != found[0]:
@@ -106,10 +131,15 @@ class ClinicalTable:
 
     def removed_of(self, patient_id: str) -> dict[str, OrganChoice]:
         """The organs that the patient's row states to be removed. InputError if it names an unknown one."""
-        rows = self._rows.get(patient_id.strip(), [])
+        rows = self._rows_of(patient_id)
         return {
             key: OrganChoice(REMOVED, self._name) for row in rows[:1] for key in sorted(self._removed(row))
         }
+
+    def _rows_of(self, patient_id: str) -> list[int]:
+        if number := self._long_row_of.get(patient_id.strip()):
+            raise self.table.too_long(number)
+        return self._rows.get(patient_id.strip(), [])
 
     def _removed(self, row: int) -> set[str]:
         removed = set()
@@ -132,7 +162,7 @@ class ClinicalTable:
         """Why the table gave this patient nothing, if that is so."""
         if not (self.columns or self.removal_columns):
             return [f"{self._name} has no covariate column. Name its columns: {', '.join(self._specs)}."]
-        if patient_id.strip() in self._rows:
+        if patient_id.strip() in self._rows or patient_id.strip() in self._long_row_of:
             return []
         warning = f"{self._name} has no row for patient {patient_id}."
         if similar := self._loose_ids.get(loose_id(patient_id)):
@@ -146,8 +176,8 @@ class ClinicalTable:
     @property
     def problems(self) -> list[InputProblem]:
         """The faults of all rows."""
-        problems = []
-        for patient_id in self._rows:
+        problems = [self.table.too_long(number).problem for number in self._long_rows]
+        for patient_id in (each for each in self._rows if each not in self._long_row_of):
             try:
                 self.for_patient(patient_id)
             except InputError as error:

@@ -10,7 +10,7 @@ import re
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain, islice, pairwise
 from pathlib import Path
@@ -60,6 +60,8 @@ class Table:
     titles: list[list[str]]  # the rows above the header
     separator: str
     earlier_mark: str = ""  # the decimal mark of the rows before, in a table that is read in pieces
+    # By row number, the rows with more cells than the header, where the reader was asked to set those aside.
+    long_rows: dict[int, list[str]] = field(default_factory=dict)
 
     def __contains__(self, name: str) -> bool:
         return column_key(name) in self._positions
@@ -119,6 +121,14 @@ class Table:
         """Make an InputError about `rows[row]`, with the row's number in the file."""
         return InputError(f"Row {self.row_numbers[row]}: {message}", self.source)
 
+    def too_long(self, number: int) -> InputError:
+        """Make the InputError about the row of this number in the file, which has too many cells."""
+        return InputError(
+            f"Row {number}: It has more cells than the header's {len(self.columns)}. "
+            f"Name every column, and put quotes round any cell that holds {self.separator!r}.",
+            self.source,
+        )
+
     @cached_property
     def _positions(self) -> dict[str, list[int]]:
         positions: dict[str, list[int]] = {}
@@ -165,10 +175,13 @@ def find_header(text: str, is_header: HeaderTest) -> tuple[str, int] | None:
     return found
 
 
-def table_pieces(text: Iterable[str], source: str, is_header: HeaderTest) -> Iterator[Table]:
+def table_pieces(
+    text: Iterable[str], source: str, is_header: HeaderTest, sets_aside: bool = False
+) -> Iterator[Table]:
     """Split lines into tables of a bounded size, all under the row that `is_header` accepts.
 
-    There are none if there is no such row.
+    There are none if there is no such row. A row with too many cells is an InputError or, with `sets_aside`,
+    joins the `long_rows`, which all pieces share and which are complete once the last has been read.
     """
     text = iter(text)
     head = list(islice(text, 4 * _MOST_TITLE_ROWS))  # a quoted cell may span lines
@@ -177,17 +190,19 @@ def table_pieces(text: Iterable[str], source: str, is_header: HeaderTest) -> Ite
     separator, above = found
     lines = _lines(chain(head, text), separator, source)
     *titles, columns = islice(lines, above + 1)
+    written, padded = len(columns), {}
     while not columns[-1]:
         columns.pop()
     width = len(columns)
     table = Table(source, columns, [], [], titles, separator)
     for number, line in enumerate(lines, start=above + 2):
         if any(line[width:]):
-            raise InputError(
-                f"Row {number} has more cells than the header's {width}. "
-                f"Name every column, and put quotes round any cell that holds {separator!r}.",
-                source,
-            )
+            if not sets_aside:
+                raise table.too_long(number)
+            table.long_rows[number] = line
+            continue
+        if sets_aside and len(line) > written and any(line):
+            padded[number] = line
         row = line[:width] + [""] * (width - len(line))
         if number == above + 2 and is_units_row(columns, row):
             if conflict := unit_conflict(columns, row):
@@ -199,6 +214,8 @@ def table_pieces(text: Iterable[str], source: str, is_header: HeaderTest) -> Ite
                 table = replace(table, rows=[], row_numbers=[], earlier_mark=table.decimal_mark)
             table.rows.append(row)
             table.row_numbers.append(number)
+    if table.long_rows:  # the header may lack a column, which is blank in these
+        table.long_rows.update(padded)
     yield table
 
 
@@ -212,32 +229,42 @@ def _lines(text: Iterable[str], separator: str, source: str) -> Iterator[list[st
         raise InputError(f"Row {count + 1} cannot be read ({error}). Check its quotes.", source) from error
 
 
-def parse_table(text: str, source: str, is_header: HeaderTest) -> Table | None:
+def parse_table(text: str, source: str, is_header: HeaderTest, sets_aside: bool = False) -> Table | None:
     """Split text into a table under the row that `is_header` accepts; None if there is no such row."""
-    pieces = list(table_pieces(io.StringIO(text, newline=""), source, is_header))
+    pieces = list(table_pieces(io.StringIO(text, newline=""), source, is_header, sets_aside))
     if not pieces:
         return None
-    rows = [row for piece in pieces for row in piece.rows]
-    return replace(pieces[0], rows=rows, row_numbers=[n for piece in pieces for n in piece.row_numbers])
+    rows = {n: row for piece in pieces for n, row in zip(piece.row_numbers, piece.rows, strict=True)}
+    for number in pieces[0].long_rows:
+        rows.pop(number, None)
+    return replace(pieces[0], rows=list(rows.values()), row_numbers=list(rows))
 
 
-def read_table(path: str | Path, key_column: str, prefer: HeaderTest = bool) -> Table:
+def read_table(
+    path: str | Path, key_column: str, prefer: HeaderTest = bool, sets_aside: bool = False
+) -> Table:
     """Read the table, in a text file or a workbook, whose header row names `key_column`.
 
     Where several sheets have such a row, `prefer` must accept the header of exactly one. Rows of totals
-    are left out.
+    are left out. With `sets_aside`, a row with too many cells is no error, but one of the `long_rows`.
     """
     key = column_key(key_column)
     with open_texts(Path(path)) as texts:
         tables = {
             name: table
             for name, text in texts.items()
-            if (table := parse_table(text.read(), str(path), lambda cells: key in map(column_key, cells)))
+            if (
+                table := parse_table(
+                    text.read(), str(path), lambda cells: key in map(column_key, cells), sets_aside
+                )
+            )
         }
     if not tables:
         how = ", and separate the columns with commas, semicolons or tabs" if "" in texts else ""
         raise InputError(f"No row names a column {key_column!r}. Add it to the header{how}.", path)
-    names = [name for name, table in tables.items() if table.rows and prefer(table.columns)] or list(tables)
+    names = [
+        name for name, table in tables.items() if (table.rows or table.long_rows) and prefer(table.columns)
+    ] or list(tables)
     if len(names) > 1:
         raise InputError(
             f"The sheets {quoted(names)} each have a column {key_column!r}. Put the table on one sheet, and "

@@ -4,6 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
+from itertools import chain
 from pathlib import Path
 
 from bridge.catalogue.covariates import CovariateSpec
@@ -39,6 +40,8 @@ class TableWatch:
         self._signature: tuple[int, ...] | None = None
         self._content: bytes | None = None
         self._changed_at = self._retry_at = 0.0
+        # The patient IDs that each row may have.
+        self._rows: list[set[str]] = []
         self._whole_ids: set[str] = set()
         # The most rows that each ID has had since the file last stood still.
         self._recent_ids = Counter[str]()
@@ -52,7 +55,7 @@ class TableWatch:
             has_changed = self._read(signature)
         if not self.is_still and now - self._changed_at >= STILL_S:
             with self._guard():
-                self.is_still, self._recent_ids = True, Counter(self._ids())
+                self.is_still, self._recent_ids = True, Counter(chain(*self._rows))
             return True
         return has_changed
 
@@ -83,17 +86,15 @@ class TableWatch:
             self._content, self.table, self.problems = content, table, problems
             self._changed_at, self.is_still = time.monotonic() - max(age_s, 0), False
             self.ends_a_line = bool(table) and content.rstrip(b"\0").endswith((b"\n", b"\r"))
-            self._recent_ids |= Counter(ids := self._ids())
-            whole = Counter(ids if self.ends_a_line else ids[:-1])
+            self._rows = table.ids_by_row if table else []
+            self._recent_ids |= Counter(chain(*self._rows))
+            whole = Counter(chain(*(self._rows if self.ends_a_line else self._rows[:-1])))
             self._whole_ids = {each for each, rows in whole.items() if rows == self._recent_ids[each]}
         return True
 
-    def _ids(self) -> list[str]:
-        return list(self.table.table.texts("patient_id")) if self.table else []
-
     def row(self, patient_id: str) -> TableRow | None:
         """What the table says of a patient, or None while it cannot tell. An emptied table is a mishap."""
-        if not (self.table and self.table.table.rows):
+        if not (self.table and self._rows):
             return None
         if not self.is_still and patient_id.strip() not in self._whole_ids:
             return None
@@ -106,7 +107,7 @@ class TableWatch:
     @property
     def is_lost(self) -> bool:
         """Whether the file has come to rest without a row that can be read."""
-        return self.is_still and not (self.table and self.table.table.rows)
+        return self.is_still and not self._rows
 
     def is_writing(self, patient_id: str) -> bool:
         """Whether the patient's row may be on its way, and is worth waiting for."""

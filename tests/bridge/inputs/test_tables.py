@@ -53,7 +53,6 @@ def test_however_it_was_saved_the_covariates_are_the_same(saved, content):
         (b"PK\x03\x04\x14\x00\x06\x00", "no whole .xlsx workbook"),
         ("", "No row names a column 'patient_id'"),
         ("id,age\n1,60\n", "No row names a column 'patient_id'"),
-        ("patient_id,age\n\n1,60,5\n", "Row 3 has more cells"),
         ('patient_id,note\n1,"open\n2,x\n', "Row 2 cannot be read"),
         ("patient_id,sex,Gender\n1,M,F\n", "both give sex"),
         ("patient_id,Patient ID,age\n1,2,60\n", "2 columns are named"),
@@ -82,6 +81,36 @@ def test_a_faulty_row_stops_its_patient_only(saved):
     with pytest.raises(InputError, match="Row 7: Patient C is also in row 6"):
         table.for_patient("C")
     assert len(table.problems) == 2
+
+
+@pytest.mark.parametrize(
+    ("content", "stopped"),
+    [
+        ("patient_id,age\nA,60,5\nB,70\n60,50\n", "A"),
+        ("patient_id,age,\nA,60,a note\nB,70,\n", "A"),
+        ("patient_id,age\nB,70\nA,61\nA,60,5\nTotal,2,0\n", "A"),
+        ("name,patient_id,age\nDoe, J,A,60\nRoe,B,70\n", "A"),
+        ("name,patient_id,age\nDoe,A,60,5\nRoe,B,70\n", "A"),
+        ("patient_id,age\nA,1,60\nB,70\n", "A,1"),
+        # The header lacks a column, so C's 80 may be no age.
+        ("patient_id,age\nA,75,60\nC,80,\nB,70\n", "A C"),
+    ],
+)
+def test_a_row_with_too_many_cells_stops_whoever_it_may_be_of(saved, content, stopped):
+    table = ClinicalTable.read(saved(content))
+    assert (values(table, "B"), table.warnings_for("B")) == ({"age": 70}, [])
+    assert len(table.problems) == len(stopped.split())
+    for patient_id in stopped.split():
+        with pytest.raises(InputError, match=r"Row \d: It has more cells"):
+            table.for_patient(patient_id)
+        assert table.warnings_for(patient_id) == []
+    if "60,50" in content:
+        assert values(table, "60") == {"age": 50}
+
+
+def test_other_tables_are_refused_for_a_row_with_too_many_cells(saved):
+    with pytest.raises(InputError, match="Row 3: It has more cells"):
+        read_table(saved("patient_id,age\n\n1,60,5\n"), "patient_id")
 
 
 @pytest.mark.parametrize(("typed", "wanted"), [("7", "007"), ("007", "7"), ("7.0", "7"), ("p1", "P1")])
