@@ -1,7 +1,8 @@
 """Head-and-neck NTCP from radiotherapy plans."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from bridge.lazy import lazy_getattr
 
 __version__ = "0.1.0"
 
@@ -18,19 +19,19 @@ if TYPE_CHECKING:
     from bridge.settings import Settings
 
 # Imported on first use, so that a command pays only for the libraries that it needs.
-_HOMES = {
-    "Case": "bridge.case",
-    "Dvh": "bridge.dose.dvh",
-    "InputError": "bridge.errors",
-    "NtcpCost": "bridge.optimise.cost",
-    "Patient": "bridge.case",
-    "Settings": "bridge.settings",
-    "combine": "bridge.inputs.summing",
-    "compare": "bridge.decisions.compare",
-    "escalate": "bridge.decisions.escalate",
-    "evaluate": "bridge.evaluation.evaluate",
-    "load": "bridge.inputs.loading",
-    "load_pair": "bridge.inputs.loading",
+_MODULES = {
+    "Case": "case",
+    "Dvh": "dose.dvh",
+    "InputError": "errors",
+    "NtcpCost": "optimise.cost",
+    "Patient": "case",
+    "Settings": "settings",
+    "combine": "inputs.summing",
+    "compare": "decisions.compare",
+    "escalate": "decisions.escalate",
+    "evaluate": "evaluation.evaluate",
+    "load": "inputs.loading",
+    "load_pair": "inputs.loading",
 }
 
 __all__ = [
@@ -48,11 +49,7 @@ __all__ = [
     "load_pair",
 ]
 
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'bridge' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+__getattr__ = lazy_getattr(__name__, _MODULES)
 
 
 def __dir__() -> list[str]:

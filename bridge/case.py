@@ -345,6 +345,14 @@ class Case:
             raise Unusable(self.absence_of(name))
         return self.structures.dose(name).scaled(self.scale)
 
+    def refusal_of(self, name: str) -> Unusable | None:
+        """Why a structure has no dose; None if it has one."""
+        try:
+            self.structure(name)
+        except Unusable as error:
+            return error
+        return None
+
     def reaches(self, names: Iterable[str]) -> bool:
         """Whether any of these structures gets a substantial dose, or may do so where the grid ends."""
         least_gy = min(_SUBSTANTIAL_GY, _SUBSTANTIAL_SHARE * self.peak_gy)

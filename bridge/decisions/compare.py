@@ -10,7 +10,7 @@ from bridge.case import Case
 from bridge.decisions.conclusions import on_protons, on_risks, plan_names
 from bridge.decisions.deltas import Delta, delta, structure_sets
 from bridge.decisions.protons import ProtonSelection, proton_selection
-from bridge.dose.structure_dose import StructureDose, Unusable
+from bridge.dose.structure_dose import StructureDose
 from bridge.errors import InputError
 from bridge.evaluation.evaluate import evaluate
 from bridge.evaluation.matching import Chosen
@@ -301,10 +301,7 @@ def _coverage_warnings(reference: Plan, coverage_gy: Mapping[str, Mapping[str, f
 
 def usable_dose(case: Case, name: str) -> StructureDose | None:
     """The dose in a structure, or None where there is none to give."""
-    try:
-        return case.structure(name)
-    except Unusable:
-        return None
+    return None if case.refusal_of(name) else case.structure(name)
 
 
 def _contour_warning(reference: Plan, other: Plan) -> str | None:

@@ -105,11 +105,7 @@ def _missing(blank: OrganResult, alike: Sequence[str]) -> OrganResult:
 
 
 def _is_empty(case: Case, name: str) -> bool:
-    try:
-        case.structure(name)
-    except Unusable as error:
-        return error.kind == "organ_empty"
-    return False
+    return (refusal := case.refusal_of(name)) is not None and refusal.kind == "organ_empty"
 
 
 def _as_chosen(case: Case, blank: OrganResult, choice: OrganChoice, by_name: list[str]) -> OrganResult:

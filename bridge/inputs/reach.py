@@ -9,7 +9,6 @@ import numpy as np
 from bridge.case import Case
 from bridge.catalogue.organs import BUILTIN_ORGANS, Organs
 from bridge.catalogue.other_structures import hints_at_neck, is_of_another_site
-from bridge.dose.structure_dose import Unusable
 from bridge.inputs.dicom.structure_set import ContouredStructures
 
 # An organ this close to a plan's highest dose may get much of it, though a small grid leaves the organ out.
@@ -41,7 +40,7 @@ def reaches_neck(
 def _is_near_peak(case: Case, name: str) -> bool:
     """Whether a structure lies outside the dose grid, yet close to its highest dose."""
     structures = case.structures
-    if not _refusal(case, name) or not isinstance(structures, ContouredStructures):
+    if not case.refusal_of(name) or not isinstance(structures, ContouredStructures):
         return False
     if (solid := structures.readable_solid(name)) is None:
         return False
@@ -57,13 +56,5 @@ def _is_near_peak(case: Case, name: str) -> bool:
     return False
 
 
-def _refusal(case: Case, name: str) -> Unusable | None:
-    try:
-        case.structure(name)
-    except Unusable as error:
-        return error
-    return None
-
-
 def _is_drawn(case: Case, name: str) -> bool:
-    return (refusal := _refusal(case, name)) is None or bool(refusal.volume_cc)
+    return (refusal := case.refusal_of(name)) is None or bool(refusal.volume_cc)

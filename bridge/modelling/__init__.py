@@ -1,7 +1,8 @@
 """Fitting and validating NTCP models on a clinic's own cohort."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from bridge.lazy import lazy_getattr
 
 if TYPE_CHECKING:
     from bridge.modelling.design import Design, Gland, dvh_design, feature_design
@@ -44,11 +45,7 @@ __all__ = [
     "feature_design",
 ]
 
-
-def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+__getattr__ = lazy_getattr(__name__, _MODULES)
 
 
 def __dir__() -> list[str]:
