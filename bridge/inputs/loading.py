@@ -80,6 +80,16 @@ class PendingCase:
             may_hold_unrelated=content.is_sum,
         )
 
+    def counted(self, fractions: int) -> Case:
+        """Read a case whose input leaves the fractions unknown, given those of its whole course."""
+        if not isinstance(self._content, Spooled):
+            return replace(self, _fractions=fractions).load()
+        from bridge.inputs.dvh_files.export import too_little
+
+        case = self.load()
+        doubt = case.dose_doubt or too_little(case.prescription_gy, fractions)
+        return replace(case, fractions=fractions, dose_doubt=doubt)
+
     def _read(self, header: Header) -> DicomFile:
         if held := self._kept.get(header) or self._in_use.get(header):
             return held

@@ -44,7 +44,10 @@ def _extract(pending: PendingCase, recipe: Recipe, stated: _Stated) -> dict[str,
         case = pending.load()
         if stated.delivered:
             case = replace(combine([case], stated.delivered), others=case.others)
-        row = recipe.row(replace(case, fractions=case.fractions or stated.fractions), stated.removed)
+            case = replace(case, fractions=case.fractions or stated.fractions)
+        elif stated.fractions and not case.fractions:
+            case = pending.counted(stated.fractions)
+        row = recipe.row(case, stated.removed)
         is_assumed = len(case.plans) > 1 and all(plan.delivered is None for plan in case.plans)
         problems = [*map(astuple, case.structures.refusals.values())]
         return {"row": row, "problems": problems, "is_assumed": is_assumed}

@@ -177,13 +177,13 @@ def case_of(
     return replace(
         case,
         prescription_gy=prescription_gy,
-        dose_doubt=case.dose_doubt or _too_little(prescription_gy, fractions),
+        dose_doubt=case.dose_doubt or too_little(prescription_gy, fractions),
         unlabelled_curves=frozenset(name for name in unlabelled if isinstance(dvhs[name], Dvh)),
     )
 
 
-def _too_little(prescription_gy: float | None, fractions: int | None) -> str | None:
-    """Most exports state no fractions, so the course's count would pass a phase off as the whole."""
+def too_little(prescription_gy: float | None, fractions: int | None) -> str | None:
+    """Why a plan may be one phase, if so. Most exports state no fractions, so the count is the course's."""
     if prescription_gy and too_low_for_course(prescription_gy, fractions, "prescription"):
         return (
             f"The plan prescribes {prescription_gy:g} Gy, which is too little for {fractions} fractions. It "

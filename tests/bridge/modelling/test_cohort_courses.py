@@ -6,6 +6,7 @@ import json
 import pytest
 
 from bridge.synthetic import Phase, Study, plans_on_one_ct
+from tests.bridge.evaluation.test_incomplete_courses import uncounted
 
 PATIENTS = {
     "PLAIN": [Phase("HN", 35)],
@@ -54,3 +55,20 @@ def test_the_table_states_delivered_fractions_and_removed_organs(cli, exports, t
     )
     assert plain["submandibular_r.roi"] == "removed"
     assert plain["submandibular_l+submandibular_r.Mean[Gy]"] == plain["submandibular_l.Mean[Gy]"]
+
+
+@pytest.mark.parametrize(("options", "labels"), [((), []), (("--sum",), ["HN + Boost"])])
+def test_the_tables_count_is_the_courses_and_not_a_boosts(cli, tmp_path, options, labels):
+    made = plans_on_one_ct(PATIENTS["BOOST"], Study("BOOST"), grid_mm=8, points=12)
+    uncounted(made, 1).write(tmp_path / "in")
+    (tmp_path / "clinical.csv").write_text("patient_id,fractions\nBOOST,35\n")
+    _, rows = cohort(cli, tmp_path / "in", tmp_path, "--clinical", tmp_path / "clinical.csv", *options)
+    assert [(row["plan_label"], row["fractions"]) for row in rows] == [(label, "35") for label in labels]
+
+
+def test_the_tables_count_does_not_make_a_course_of_a_boosts_dvh(cli, tmp_path):
+    dvh = "patient_id: A\nprescription [Gy]: 20\nDose [Gy],Parotid_L [%]\n0,100\n4,100\n15,0\n"
+    (tmp_path / "dvh.csv").write_text(dvh)
+    (tmp_path / "clinical.csv").write_text("patient_id,fractions\nA,35\n")
+    reply, rows = cohort(cli, tmp_path / "dvh.csv", tmp_path, "--clinical", tmp_path / "clinical.csv")
+    assert (rows, [problem["kind"] for problem in reply["problems"]]) == ([], ["dose_doubtful"])
