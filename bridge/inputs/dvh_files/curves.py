@@ -13,8 +13,8 @@ from bridge.rules import LEAST_COVERAGE
 GY_PER_UNIT = {"gy": 1.0, "cgy": 0.01}
 _LARGEST_TAIL = 0.001  # exporters stop one bin short of zero
 _PRINTED_ROUNDING = 1e-4
-# A DVH's volume and the contour's are sampled differently, and a small one is rounded coarsely.
-_SAMPLED = (0.9, 2.0)
+# A DVH's volume and the contour's are sampled differently, and the contour's may be printed to 0.1 cc.
+_SAMPLED, _ROUNDED_CC = (0.9, 2.0), 0.05
 
 
 def from_cumulative(dose_gy: Floats, volume: Floats, whole: float | None, volume_cc: float | None) -> Dvh:
@@ -39,7 +39,7 @@ def from_cumulative(dose_gy: Floats, volume: Floats, whole: float | None, volume
         if dose_gy[0] > 0:
             raise InputError("Its DVH does not start at 0 Gy, so its whole volume is unknown. Add that row.")
         whole = float(volume[0])
-        if volume_cc and not _SAMPLED[0] * volume_cc <= whole <= _SAMPLED[1] * volume_cc:
+        if volume_cc and not _SAMPLED[0] * (volume_cc - _ROUNDED_CC) <= whole <= _SAMPLED[1] * volume_cc:
             raise InputError(
                 f"Its DVH holds {whole:.3g} of its {volume_cc:.3g} cc. Check that the curve is cumulative, "
                 "and that the dose grid covers the structure."

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import bridge
+from bridge.inputs.dvh_files.curves import from_cumulative
 from bridge.inputs.dvh_files.export import Columns, case_of
 
 # The share of a gland that gets more than each dose. In all of these, the differential curve never rises.
@@ -115,3 +116,8 @@ def test_a_stated_volume_settles_it(stated_cc, is_read):
     curve = Columns(np.array([0.0, 10, 20, 30]), np.array([12.0, 8, 4, 0]), None, stated_cc)
     model = bridge.evaluate(case_of([("Parotid_L", curve)], Path("a"), 35)).models["dijkema2010_left"]
     assert model.status == "ok" if is_read else f"holds 12 of its {stated_cc} cc" in model.reason
+
+
+def test_a_cochlea_whose_volume_was_rounded_up_is_read():
+    dvh = from_cumulative(np.array([0.0, 20, 40]), np.array([0.06, 0.06, 0]), None, volume_cc=0.1)
+    assert dvh.mean_gy == pytest.approx(30)
