@@ -15,8 +15,8 @@ from bridge.report.svg import FONTS
 from bridge.report.wording import DISCLAIMER, SOFTWARE, one_line, person_name
 
 _NO_GLYPH = "A ? stands for a character that no installed font has."
-# Wider than a narrow column. Checksums and UIDs are in every report, and always have room.
-_LONG_WORD = re.compile(r"(?<![!-~À-ԯ])(?![0-9a-f]{64}$|\d\.[\d.]+$)[!-~À-ԯ]{22,}")
+# Wider than a narrow column. UIDs are in every document, and always have room.
+_LONG_WORD = re.compile(r"(?<![!-~À-ԯ])(?!\d\.[\d.]+$)[!-~À-ԯ]{22,}")
 _FOREIGN_WORD = re.compile(r"(?<![^\s\"<>])[^\s\"<>]*[^\x00-\x7f][^\s\"<>]*", re.ASCII)
 
 # A compiler holds its inputs, so it takes one document at a time.

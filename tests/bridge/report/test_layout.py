@@ -3,6 +3,7 @@ import pytest
 import bridge
 from bridge.report import svg
 from bridge.report.blocks import Table, Text
+from bridge.report.bundle import build_reports
 from bridge.report.comparison import comparison_blocks, comparison_pdf
 from bridge.report.escalation import escalation_blocks, escalation_pdf
 from bridge.report.pdf import report_blocks
@@ -30,6 +31,13 @@ def faults(request, program, monkeypatch):
 @pytest.mark.parametrize("state", STATES)
 def test_no_text_of_a_report_is_clipped_or_overlaps(state, faults):
     blocks, subject = report_blocks(result(state), result(state).to_dict(curves=True), reports(state).stamp)
+    assert faults(typeset(TITLE, blocks, subject=subject), blocks) == []
+
+
+def test_a_checksum_has_room_where_no_other_word_is_long(faults):
+    case = bridge.Case.from_dvhs({"Parotid_L": bridge.Dvh([0, 50], [1, 0])}, fractions=35)
+    found = bridge.evaluate(case)
+    blocks, subject = report_blocks(found, found.to_dict(curves=True), build_reports(found).stamp)
     assert faults(typeset(TITLE, blocks, subject=subject), blocks) == []
 
 
