@@ -14,12 +14,14 @@ from pynetdicom.transport import AssociationSocket
 from bridge.inputs.dicom.limits import MAX_OBJECT_BYTES
 from dicom_node.logs import log
 from dicom_node.net.contexts import MAX_PDU_BYTES
-from dicom_node.net.skimmer import P_DATA, PDU_HEAD, Skimmer
+from dicom_node.net.skimmer import P_DATA, PDU_HEAD, Skimmer, middle_of_data_set
 
 _ASSOCIATE_RQ = 1
 _TITLES = (slice(4, 20), slice(20, 36))  # in the body of that PDU (PS3.8 9.3.2)
 _CLOSED, _INVALID_PDU = "Evt17", "Evt19"  # events of the state machine (PS3.8 9.2)
 _LINGER_S = 0.02
+# How long pynetdicom's thread rests when it finds nothing to do: within an exchange, and otherwise.
+_BRISK_REST_S, _USUAL_REST_S = 0.0001, 0.001
 
 
 class _Checkpoint(threading.Event):
@@ -75,6 +77,13 @@ class PromptSocket(AssociationSocket):
             association.bind(evt.EVT_CONN_CLOSE, _stop_waiting)
         return self
 
+    @property
+    def ready(self) -> bool:
+        """pynetdicom asks this in the one thread that reads and writes, and rests after each no."""
+        is_brisk = time.monotonic() - self.heard_at < _LINGER_S
+        self.assoc.dul._run_loop_delay = _BRISK_REST_S if is_brisk else _USUAL_REST_S
+        return super().ready
+
     def recv(self, nr_bytes: int) -> bytearray:
         self.unanswered_bytes += nr_bytes
         # An object a little over the limit still arrives, and is refused with the reason.
@@ -117,7 +126,6 @@ class SkimmingSocket(PromptSocket):
 
     @property
     def ready(self) -> bool:
-        """pynetdicom asks this in the one thread that reads and writes, and sleeps 1 ms after each no."""
         try:
             while self.assoc.is_established:
                 if not (super().ready or self._comes_soon()):
@@ -140,12 +148,24 @@ class SkimmingSocket(PromptSocket):
             _, length = PDU_HEAD.unpack(head)
             parts.append(body := super().recv(length))
             if len(body) == length:
-                answer = self._skimmer.take(memoryview(body))
+                answer = self._skimmer.take(view := memoryview(body))
+                if answer is None and self._continues_message(view):
+                    answer = b""
         if answer is None:
             self._read_ahead = parts
         elif answer:
             self.send(answer)
         return answer is not None
+
+    def _continues_message(self, body: memoryview) -> bool:
+        """Add the middle of a data set to the message under way, as pynetdicom would after five copies."""
+        message = self.assoc.dimse.message
+        # With no event left, it has dealt with every earlier PDU.
+        if not (message and message.data_set and self.event_queue.empty()):
+            return False
+        if (content := middle_of_data_set(body)) is not None:
+            message.data_set.write(content)
+        return content is not None
 
     def recv(self, nr_bytes: int) -> bytearray:
         return self._read_ahead.pop(0) if self._read_ahead else super().recv(nr_bytes)

@@ -29,6 +29,12 @@ def _fragments(body: memoryview) -> Iterator[tuple[int, int, memoryview]]:
         body = body[4 + length :]
 
 
+def middle_of_data_set(body: memoryview) -> memoryview | None:
+    """The content of a P-DATA-TF that holds one fragment of a data set, and not its last."""
+    fragments = list(_fragments(body))
+    return fragments[0][2] if len(fragments) == 1 and not fragments[0][1] else None
+
+
 def _elements(command: bytes) -> dict[int, bytes]:
     """A command's values by element number, or none unless it is whole."""
     values, at = {}, 0

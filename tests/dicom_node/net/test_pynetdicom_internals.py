@@ -1,5 +1,6 @@
 """Each use of pynetdicom's internals. If one fails under a new pynetdicom, that use needs another look."""
 
+import random
 import re
 import socket
 import threading
@@ -10,6 +11,7 @@ import pytest
 from pydicom import Dataset
 from pydicom.uid import CTImageStorage
 from pynetdicom import AE, build_context, evt
+from pynetdicom.association import Association
 from pynetdicom.sop_class import PatientRootQueryRetrieveInformationModelFind
 
 from bridge.synthetic import box_case
@@ -99,6 +101,38 @@ def test_skimmed_images_pass_pynetdicom_by_and_keep_the_association_from_timing_
         assert events == []
         assert association.send_c_echo().Status == 0
     assert association.is_released
+
+
+def test_the_middle_of_a_kept_object_passes_pynetdicom_by_and_arrives_in_its_place():
+    plan, events, received = box_case().plan, [], []
+    plan.EncapsulatedDocument = random.Random(0).randbytes(400_000)  # 25 PDUs
+
+    def skim(event):
+        SkimmingSocket.skim(event.assoc, Skimmer({}))
+        event.assoc.bind(evt.EVT_FSM_TRANSITION, lambda step: events.append(step.fsm_event))
+
+    def keep(event):
+        received.append(event.dataset.EncapsulatedDocument)
+        return 0
+
+    contexts = [build_context(plan.SOPClassUID)]
+    handlers = [(evt.EVT_ESTABLISHED, skim), (evt.EVT_C_STORE, keep)]
+    server = Server.listen(AE(), ("127.0.0.1", 0), contexts, handlers, None)
+    association = AE().associate("127.0.0.1", server.port, contexts)
+    try:
+        assert association.send_c_store(plan).Status == 0
+        events.clear()
+        assert association.send_c_store(plan).Status == 0
+        assert events.count("Evt10") == 2  # the command, and the last fragment
+        assert received == [plan.EncapsulatedDocument] * 2
+    finally:
+        association.release()
+        server.close(grace_s=0)
+
+
+def test_an_idle_association_is_polled_no_faster_than_usual():
+    with skimmed() as (_, _, _, accepted):
+        until(lambda: accepted.dul._run_loop_delay == Association(AE(), "acceptor").dul._run_loop_delay)
 
 
 @pytest.mark.parametrize(
