@@ -35,8 +35,8 @@ def test_no_text_of_a_report_is_clipped_or_overlaps(state, faults):
 
 
 def test_a_checksum_has_room_where_no_other_word_is_long(faults):
-    case = bridge.Case.from_dvhs({"Parotid_L": bridge.Dvh([0, 50], [1, 0])}, fractions=35)
-    found = bridge.evaluate(case)
+    without_doi = bridge.Settings(use_models=("lipp_xerostomia_g2", "lipp_dysphagia_g2"))
+    found = bridge.evaluate(phantom(), settings=without_doi)
     blocks, subject = report_blocks(found, found.to_dict(curves=True), build_reports(found).stamp)
     assert faults(typeset(TITLE, blocks, subject=subject), blocks) == []
 
