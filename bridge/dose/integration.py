@@ -19,6 +19,8 @@ _NODES_AT_ONCE = 1 << 17
 # A box costs as much as averaging this many nodes through a layer.
 _NODES_FOR_A_BOX = 16
 _SLIVER_MM = 1e-9
+# As a share of the highest dose, the mean bend along z that marks the edge of a field.
+_SHARP_BEND = 0.02
 _UNITS = 1 << 32
 _LEAST_BINS = 1000
 # Lifts a dose that is a rounding error under a bin's edge onto it.
@@ -118,6 +120,13 @@ class Boxes:
     row_z_mm: Floats
 
 
+def _sharp_levels_mm(patch: Patch) -> Floats:
+    """The patch's two ends in z, and the levels at which its dose bends too much for a box to straddle."""
+    sample_gy = patch.dose_gy[:, ::4, ::4]
+    bends_gy = np.abs(np.diff(sample_gy, 2, axis=0)).mean(axis=(1, 2))
+    return patch.z_mm[np.r_[True, bends_gy > _SHARP_BEND * sample_gy.max(), True]]
+
+
 def boxes(patch: Patch, solid: Solid, tiles: Strips, size_mm: float, fold_x_mm: float) -> Iterator[Boxes]:
     """Cut a solid into boxes of about `size_mm`, in batches.
 
@@ -131,7 +140,7 @@ def boxes(patch: Patch, solid: Solid, tiles: Strips, size_mm: float, fold_x_mm: 
 
     # Slabs are cut into layers, unless they are thin beside both a box and a voxel.
     is_thin = solid.thickness_mm.max() <= min(size_mm / 2, 1.01 * usual_step_mm(patch.z_mm))
-    z_cuts = patch.z_mm[[0, -1]] if is_thin else subdivided(patch.z_mm, size_mm, bottom_mm, top_mm)
+    z_cuts = _sharp_levels_mm(patch) if is_thin else subdivided(patch.z_mm, size_mm, bottom_mm, top_mm)
     slab, _, layer_z_mm, layer_mm = _pieces(z_cuts, solid.bottom_mm, solid.top_mm)
     is_layer = layer_mm > _SLIVER_MM
     slab, layer_z_mm, layer_mm = slab[is_layer], layer_z_mm[is_layer], layer_mm[is_layer]

@@ -205,3 +205,13 @@ def test_one_hot_and_one_cold_voxel_are_found_in_a_large_structure(seed):
     grid = GridLayout.covering((-48, -48, -24), (48, 48, 24), 4.0)
     dose = solid(simple_case([Roi("Solid", loops)], dose_gy, grid))
     assert [dose.min_gy, dose.max_gy] == pytest.approx(sorted([40 + 10 * sign, 40 - 15 * sign]), abs=0.01)
+
+
+def test_a_field_edge_across_thin_slabs_keeps_its_place_in_a_large_structure():
+    """A block 80 mm tall from z = -41.25 mm. The dose rises from 30 Gy at z = 0 to 70 Gy at 2.5 mm."""
+    square = 50.0 * np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]])
+    loops = [np.c_[square, np.full(4, z)] for z in np.arange(-40, 40, 2.5)]
+    grid = GridLayout.covering((-55, -55, -45), (55, 55, 45), 2.5)
+    dose = solid(simple_case([Roi("Solid", loops)], lambda x, y, z: 30 + 40 * (z > 1) + 0 * x, grid))
+    doses_gy = np.array([31.0, 50, 69])
+    assert dose.dvh.fraction_at(doses_gy) == pytest.approx((38.75 - (doses_gy - 30) / 16) / 80, abs=2e-4)
