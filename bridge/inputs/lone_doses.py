@@ -27,7 +27,9 @@ def is_lone(dose: Header, plan_uids: Container[str]) -> bool:
     """Whether this is a dose of none of these plans. One that names no plan must at least hold dose."""
     if dose.role != "dose":
         return False
-    return not any(uid in plan_uids for uid in dose.references) if dose.references else dose.has_grid
+    if dose.references:
+        return not any(uid in plan_uids for uid in dose.references)
+    return dose.has_grid and dose.dose_type != "ERROR"  # a difference between two doses
 
 
 def absent_plans(
@@ -55,9 +57,10 @@ def _measured(dose: Header, structures: Header, read: Reader) -> Case:
 
 
 def _is_alternative(dose: Header, load: Callable[[], Case], case: Case) -> bool:
-    """Whether both are whole courses. A dose that names no plan may be the sum of the case and a boost."""
+    """Whether both are whole courses. A dose that does not name all its plans may be a sum with the case."""
+    names_all = len(dose.references) >= (2 if dose.summation == "MULTI_PLAN" else 1)
     with suppress(InputError):
-        return bool(dose.references) and case.is_long and not load().dose_doubt and load().is_long
+        return names_all and case.is_long and not load().dose_doubt and load().is_long
     return False
 
 

@@ -99,7 +99,12 @@ def link(headers: Iterable[Header], fractions: int | None = None) -> Links:
     phases = {
         uid
         for header in ordered
-        if len(header.references) > 1 and header.summation == "MULTI_PLAN"
+        if len(header.references) > 1
+        # Some systems label a sum as the dose of one plan.
+        and (
+            header.summation == "MULTI_PLAN"
+            or (header.summation == "PLAN" and {*header.references} - {*plans})
+        )
         for uid in header.references
     }
     for place, assembly in enumerate(links.assemblies):

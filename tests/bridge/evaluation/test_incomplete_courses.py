@@ -5,6 +5,7 @@ import pytest
 import bridge
 from bridge.errors import InputError
 from bridge.synthetic import GridLayout, Study, rt_dose
+from bridge.synthetic.objects import reference
 from tests.bridge.evaluation.test_course import NEW_CT, ON_MEANS, export, results, risks, statuses, whole
 from tests.bridge.evaluation.test_unusual_courses import relate, scale
 
@@ -44,7 +45,21 @@ def test_a_boost_beside_the_first_phases_dose_alone_is_not_extrapolated():
     assert (boost.course.state, boost.models[ON_MEANS[0]].ntcp_extrapolated) == ("undecided", None)
 
 
-@pytest.mark.parametrize("kind", ["whole course", "alternative", "lung", "years ago", "another person"])
+def test_a_plan_sum_under_a_uid_of_its_own_is_no_alternative_to_phase_one():
+    summed = without_plan(export(("Sum", 35)))
+    summed.doses[0].DoseSummationType = "MULTI_PLAN"
+    assert kinds(results(export(("HN", 30)), summed)["HN"]) == {"plan_absent"}
+
+
+def test_a_plan_dose_that_names_an_absent_plan_too_leaves_phase_one_no_risk():
+    made = export(("HN", 30), ("Sum", 35))
+    made.doses[1].ReferencedRTPlanSequence.append(reference(made.plan))
+    assert kinds(results(without_plan(made))["HN"]) == {"part_of_course"}
+
+
+@pytest.mark.parametrize(
+    "kind", ["whole course", "alternative", "lung", "years ago", "another person", "a difference"]
+)
 def test_a_dose_that_can_be_no_part_of_the_course_changes_nothing(kind):
     made = export(("HN", 30))
     study = {"years ago": NEW_CT, "another person": Study(sex="F", key="hers")}.get(kind)
@@ -56,6 +71,9 @@ def test_a_dose_that_can_be_no_part_of_the_course_changes_nothing(kind):
         other.doses[0] = rt_dose(Study(), other.plan, grid, lambda x, y, z: 10 - abs(z + 200) / 20)
     elif kind == "years ago":
         other.doses[0].StudyDate = "20010101"
+    elif kind == "a difference":
+        other.doses[0].DoseType = "ERROR"
+        del other.doses[0].ReferencedRTPlanSequence
     assert risks(results(made, without_plan(other))["HN"]) == whole(30)
 
 
