@@ -51,6 +51,17 @@ def test_a_boosts_dose_withholds_the_risk_until_its_plan_comes(site, patient, co
     assert by_label(site, patient)["Phase1"].result.models[MODEL]["status"] == "partial"
 
 
+def test_a_report_stops_asking_for_a_plan_that_has_come(site, patient, monkeypatch):
+    monkeypatch.setattr("dicom_node.ledger.courses.GRACE_S", 0.1)
+    made = planned(patient, FIRST, BOOST)
+    for datasets, kind in [
+        ((made.doses[0], *objects(made, 1)), "plan_absent"),
+        (made.plans[:1], "course_undecided"),
+    ]:
+        push(site.port, *datasets)
+        assert by_label(site, patient)["Boost"].result.models[MODEL]["reasons"][0]["kind"] == kind
+
+
 def test_the_courses_count_on_a_boost_gives_no_risk(site, patient):
     made = uncounted(planned(patient, Phase("Phase1", 25), Phase("Boost", 10, day=1)), 1)
     push(site.port, *made.datasets)
