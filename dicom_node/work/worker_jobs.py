@@ -109,7 +109,11 @@ def _status(result: Result, source: CaseSource) -> CourseStatus:
     course, others = result.course, [plan.uid for plan in result.course.others]
     # Only a range over the readings of a course rests on the other plans' doses.
     read = {plan.uid for reading in course.readings for plan in reading.plans}
-    standing = [course.state, source.versions(read) if read else None, SHARED_ID in result.warnings]
+    standing: list[object] = [
+        course.state,
+        source.versions(read) if read else None,
+        SHARED_ID in result.warnings,
+    ]
     if course.reason and course.reason.kind == "plan_absent":  # the report asks for that plan until it comes
         standing.append(course.reason.kind)
     text = "" if standing == ["whole", None, False] else json.dumps(standing)
