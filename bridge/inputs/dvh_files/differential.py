@@ -33,14 +33,19 @@ def _oddness(volume_cc: float, usual_cc: UsualCc) -> float:
     return abs(2 * math.log(max(volume_cc, 1e-9)) - low - high) / max(high - low, 1e-9)
 
 
+def _is_typed(dvh: Dvh) -> bool:
+    return bool(np.diff(dvh.dose_gy).max() > _WIDEST_BIN_GY)
+
+
 def _has_shoulder(dvh: Dvh, is_organ: bool) -> bool:
     """Whether a curve starts level and then falls, as most cumulative ones do.
 
-    A target's may fall at once. An organ's that does so could be a dose that is spread evenly from 0 Gy.
+    A target's or a typed one may fall at once. Another that does so could be a dose spread evenly from 0 Gy.
     """
     fraction = dvh.volume_fraction
     is_level = fraction[1] > _LEVEL and dvh.fraction_at(dvh.mean_gy / 20) > _LEVEL
-    return bool(is_level and (not is_organ or np.count_nonzero((fraction > 0) & (fraction < _LEVEL)) > 1))
+    is_gradual = np.count_nonzero((fraction > 0) & (fraction < _LEVEL)) > 1
+    return bool(is_level and (is_gradual or not is_organ or _is_typed(dvh)))
 
 
 def _shift_gy(dvh: Dvh) -> float:
@@ -59,7 +64,7 @@ def _totals_cc(dvh: Dvh) -> list[float]:
 def _fits(dvh: Dvh, usual_cc: UsualCc, total_cc: float) -> bool:
     """Whether an organ may as well have this total as the volume at which its curve starts."""
     start, total = _oddness(dvh.volume_cc or 0.0, usual_cc), _oddness(total_cc, usual_cc)
-    if np.diff(dvh.dose_gy).max() > _WIDEST_BIN_GY:
+    if _is_typed(dvh):
         return total < min(start - _CLEARLY, _RARE)
     # A start that is absurdly small leaves room for a total that is merely odd.
     return total < max(_RARE, start - 1)

@@ -121,3 +121,8 @@ def test_a_stated_volume_settles_it(stated_cc, is_read):
 def test_a_cochlea_whose_volume_was_rounded_up_is_read():
     dvh = from_cumulative(np.array([0.0, 20, 40]), np.array([0.06, 0.06, 0]), None, volume_cc=0.1)
     assert dvh.mean_gy == pytest.approx(30)
+
+
+def test_a_typed_curve_that_starts_level_is_cumulative(load):
+    case = load(np.array([0.0, 35, 65]), {"Pharyngeal_Mucosa [cc]": np.array([27.0, 27, 0])})
+    assert case.structure("Pharyngeal_Mucosa").mean_gy == pytest.approx(50)
