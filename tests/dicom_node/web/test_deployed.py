@@ -102,16 +102,22 @@ class Firefox:
         return done.get("result", {}).get("value")
 
     def shows(self, text):
-        until(
-            lambda: text in (self.value("document.readyState == 'complete' && document.body.innerText") or "")
-        )
+        shown = "document.readyState == 'complete' && document.body.innerText"
+        try:
+            until(lambda: text in (self.value(shown) or ""))
+        except AssertionError:
+            pytest.fail(f"{text!r} is not on the page:\n{self.value(shown)}")
 
     def click(self, selector):
-        find = f"const it = document.querySelector({selector!r}); it.scrollIntoView({{block: 'center'}});"
-        centre = (
-            "const b = it.getBoundingClientRect(); JSON.stringify([b.x + b.width / 2, b.y + b.height / 2])"
-        )
-        x, y = map(round, json.loads(until(lambda: self.value(f"{{ {find} {centre} }}"))))
+        # Firefox aims a click by what it last painted, so the scroll must have reached the screen.
+        centre = f"""(async () => {{
+            const it = document.querySelector({selector!r});
+            it.scrollIntoView({{block: 'center'}});
+            for (const frame of [1, 2, 3]) await new Promise(requestAnimationFrame);
+            const b = it.getBoundingClientRect(), place = [b.x + b.width / 2, b.y + b.height / 2];
+            return it.contains(document.elementFromPoint(...place)) && JSON.stringify(place);
+        }})()"""
+        x, y = map(round, json.loads(until(lambda: self.value(centre))))
         presses = [{"type": kind, "button": 0} for kind in ("pointerDown", "pointerUp")]
         self._perform("pointer", [{"type": "pointerMove", "x": x, "y": y}, *presses])
 
