@@ -116,7 +116,7 @@ class Metric:
                 f"For a course dose, write V{self.level:g}Gy[%]."
             )
 
-    @property
+    @cached_property
     def name(self) -> str:
         """The metric's name in its standard spelling."""
         ab = "" if self.alpha_beta_gy is None else f",ab={_plain(self.alpha_beta_gy)}"

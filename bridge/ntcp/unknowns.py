@@ -63,19 +63,21 @@ def _term_by_term(formula: Logistic, fixed: Mapping[str, Value], added: Columns,
         part = formula.part_of(key, scenarios(fixed, {key: values.tolist()}))
         scores = np.add.outer(scores, part).ravel()
         kept = _ends_of_bins(scores, bins)
-        scores, picks = scores[kept], np.c_[picks[kept // len(part)], kept % len(part)]
+        scores, picks = scores[kept], np.column_stack([picks[kept // len(part)], kept % len(part)])
     # With every value in some row, each single term reaches its own extremes too.
     counts = np.array([len(values) for values in added.values()], dtype=int)
-    picks = np.r_[picks, np.arange(counts.max(initial=0))[:, None] % counts]
+    picks = np.concatenate([picks, np.arange(counts.max(initial=0))[:, None] % counts])
     columns = {key: np.full(len(picks), value) for key, value in fixed.items()}
     return columns | {key: values[pick] for (key, values), pick in zip(added.items(), picks.T, strict=True)}
 
 
 def _ends_of_bins(scores: Floats, bins: int) -> NDArray[Any]:
-    order = np.argsort(scores)
-    share = (scores[order] - scores.min()) / (np.ptp(scores) or 1.0)
-    changes = np.diff(np.minimum((share * bins).astype(int), bins - 1)) > 0
-    return order[np.r_[True, changes] | np.r_[changes, True]]
+    order = scores.argsort()
+    above = scores[order] - scores[order[0]]
+    places = np.minimum((above / (above[-1] or 1.0) * bins).astype(int), bins - 1)
+    is_end = np.ones(len(order), bool)
+    is_end[1:-1] = places[2:] > places[:-2]
+    return order[is_end]
 
 
 def crossed(model: Model, x: Floats, columns: Columns) -> tuple[Floats, Columns]:

@@ -4,7 +4,7 @@ import json
 import struct
 from functools import lru_cache
 from io import BytesIO
-from typing import Any
+from typing import Any, cast
 
 from pydicom import config
 from pydicom.charset import default_encoding
@@ -57,9 +57,13 @@ def _element(keyword: str, value: Any) -> DataElement | RawDataElement:
 
 
 def _encoded(keyword: str, value: Any) -> bytes:
+    element = _element(keyword, value)
+    if element.VR == "SQ":  # its items are encoded already
+        tag, items = element.tag, cast(bytes, element.value)
+        return struct.pack("<HH4sL", tag.group, tag.element, b"SQ", len(items)) + items
     buffer = DicomBytesIO()
     buffer.is_implicit_VR, buffer.is_little_endian = False, True
-    write_data_element(buffer, _element(keyword, value), [_UTF8])
+    write_data_element(buffer, element, [_UTF8])
     return buffer.getvalue()
 
 
@@ -67,12 +71,17 @@ def _encoded(keyword: str, value: Any) -> bytes:
 _encoded_once = lru_cache(maxsize=4096, typed=True)(_encoded)
 
 
+@lru_cache(maxsize=256)
+def _by_tag(*keywords: str) -> list[str]:
+    return sorted(keywords, key=Tag)
+
+
 def _item(attributes: Attributes) -> bytes:
     content = b"".join(
         (_encoded if isinstance(attributes[keyword], list | bytes) else _encoded_once)(
             keyword, attributes[keyword]
         )
-        for keyword in sorted(attributes, key=lambda keyword: int(_tag_and_vr(keyword)[0]))
+        for keyword in _by_tag(*attributes)
     )
     return struct.pack("<HHL", ItemTag.group, ItemTag.element, len(content)) + content
 
