@@ -1,5 +1,6 @@
 """What the benchmarks share: their options, tables, and ways to time a process."""
 
+import compileall
 import json
 import statistics
 import subprocess
@@ -16,6 +17,9 @@ from bridge.synthetic import CLINICAL
 from tests.programs import find_program
 
 CHECKOUT = Path(__file__).resolve().parents[1]
+# As an installation does. With PYTHONDONTWRITEBYTECODE set, each timed process would compile its modules.
+for package in ("bridge", "dicom_node"):
+    compileall.compile_dir(CHECKOUT / package, quiet=1)
 WARM = [sys.executable, "-m", "benchmarks.warm"]
 PRODUCT = [sys.executable, "-m", "dicom_node"]
 SET = [f"--set={key}={value}" for key, value in CLINICAL.items()]
