@@ -79,7 +79,7 @@ def _command(
     has_case = any(source[key] for key in ("paths", "dose", "structures"))
     if dvh_files and not has_case:
         raise click.UsageError("--dvh needs the same plan as DICOM too: give its PATH.")
-    from bridge.commissioning.estimates import TALLY_HEADER, EstimateTrials
+    from bridge.commissioning.estimates import TALLY_HEADER, TALLY_TITLE, EstimateTrials
     from bridge.commissioning.models import model_sections, own_models, reported_models
     from bridge.commissioning.own_case import Tolerances, compare_own_case, holds_dvhs
     from bridge.commissioning.pdf import record_pdf
@@ -152,10 +152,11 @@ def _command(
         show_table(["Part", "Passed"], rows, "lr")
         say()
         if trials.tried:
+            say(TALLY_TITLE)
             show_table(list(TALLY_HEADER), [tally.cells for tally in trials.tallies], "lrrrr")
             say()
         say(record.verdict, bold=True)
-        for gap in record.gaps:
-            say(gap)
+        for line in [*record.gaps, *record.scope]:
+            say(line)
         say(f"Record: {path}")
     finish(record.to_dict() | {"pdf": str(path)}, record.failures)

@@ -26,6 +26,7 @@ _REFERENCE = {**CLINICAL, "sex": "male", "age": 60}
 REFERENCE_PATIENT = "a man of 60 with definitive cisplatin chemoradiation of the oropharynx, and no symptoms"
 # In Gy or points. The two values are integrated in different ways.
 _NUMERICAL = 0.05
+TALLY_TITLE = "Estimated organs against drawn ones (not judged)"
 TALLY_HEADER = ("Value", "Range holds it", "Median width", "Widest", "Worst miss")
 
 

@@ -19,7 +19,6 @@ from bridge.settings import Settings
 
 # Below this, systems differ mostly by how they close a contour's ends.
 SMALLEST_JUDGED_CC = 1.0
-_EXTRAPOLATED = ", extrapolated"
 
 
 @dataclass(frozen=True)
@@ -80,16 +79,15 @@ class OwnCase:
     overlays: list[Overlay]
     risks: list[Check]
     left_out: dict[str, str]  # a structure or a model, and why
+    # The models with a risk, or a range of one, on both sets of DVHs. An extrapolation is neither.
+    compared_models: list[str]
+    # For each model that has a risk on ours, its structures of which the planning system gave no DVH.
+    lacking_dvhs: dict[str, list[str]]
 
     @property
     def checks(self) -> list[Check]:
         """The judged mean doses, then the risks."""
         return [overlay.check for overlay in self.overlays if overlay.check] + self.risks
-
-    @property
-    def has_ntcp(self) -> bool:
-        """Whether a risk, or a range of one, was compared. An extrapolation is neither."""
-        return any(not risk.name.endswith(_EXTRAPOLATED) for risk in self.risks)
 
     def to_dict(self) -> dict[str, Any]:
         """The comparison as the record's JSON holds it."""
@@ -156,7 +154,7 @@ def _numbers(result: ModelResult) -> Iterator[tuple[str, float]]:
     if result.ntcp is not None:
         yield "", result.ntcp
     if result.ntcp_extrapolated is not None:
-        yield _EXTRAPOLATED, result.ntcp_extrapolated
+        yield ", extrapolated", result.ntcp_extrapolated
     if result.ntcp_range:
         yield from zip((", low end of range", ", high end of range"), result.ntcp_range, strict=True)
 
@@ -203,14 +201,20 @@ def compare_own_case(
     on_theirs = Case.from_dvhs({name: theirs.get(name, no_dvh.format(name)) for name in case.structure_names})
     swapped = replace(case, structures=on_theirs.structures, first_phase=None)
     chosen = {key: organ.roi for key, organ in result.organs.items() if organ.roi}
-    risks = []
+    risks, compared, lacking = [], [], {}
     for model_id, their_result in evaluate(
         swapped, clinical, organs=chosen, settings=settings
     ).models.items():
-        our_numbers, their_numbers = dict(_numbers(result.models[model_id])), dict(_numbers(their_result))
+        ours = result.models[model_id]
+        our_numbers, their_numbers = dict(_numbers(ours)), dict(_numbers(their_result))
         for kind in (kind for kind in our_numbers if kind in their_numbers):
             percents = 100 * their_numbers[kind], 100 * our_numbers[kind]
             risks.append(Check(model_id + kind, *percents, tolerances.ntcp_points, "%"))
         if not our_numbers.keys() & their_numbers.keys():
-            left_out[model_id] = str((their_result if our_numbers else result.models[model_id]).reason)
-    return OwnCase(case, source, overlays, risks, left_out)
+            left_out[model_id] = str((their_result if our_numbers else ours).reason)
+        elif ours.in_range and our_numbers.keys() == their_numbers.keys():
+            compared.append(model_id)
+        if ours.in_range:
+            drawn = (chosen[key] for key in ours.model.organs if key in chosen)
+            lacking[model_id] = [name for name in drawn if name not in theirs]
+    return OwnCase(case, source, overlays, risks, left_out, compared, lacking)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from bridge.commissioning.check import Check, Section
-from bridge.commissioning.estimates import REFERENCE_PATIENT, TALLY_HEADER, EstimateTrials
+from bridge.commissioning.estimates import REFERENCE_PATIENT, TALLY_HEADER, TALLY_TITLE, EstimateTrials
 from bridge.commissioning.own_case import SMALLEST_JUDGED_CC, Figures, Overlay, OwnCase
 from bridge.commissioning.record import Record, versions
 from bridge.report.blocks import (
@@ -61,12 +61,12 @@ def _first_page(record: Record) -> Iterator[Block]:
     if len(failures) > listed_count:
         failures[listed_count:] = [f"And {len(failures) - listed_count} more, on the following pages."]
     tone: Tone = "bad" if failures else "warning" if record.gaps else "good"
-    yield Panel([Text(record.verdict, True, tone, "large"), *failures, *record.gaps], tone)
+    yield Panel([Text(record.verdict, True, tone, "large"), *failures, *record.gaps, *record.scope], tone)
     parts: list[list[Block]] = [
         [title, str(len(checks)), _result(all(c.passed for c in checks))] for title, checks in record.parts
     ]
     undone = [model.id for model in record.unchecked_models]
-    undone += [] if record.has_own_ntcp else ["NTCP on a clinic's case"]
+    undone += [] if record.compared_models else ["NTCP on a clinic's case"]
     parts += [[title, "0", Text("Not checked", True, "warning")] for title in undone]
     installation = {"Computer": platform.node(), **versions()}
     yield SideBySide(
@@ -115,7 +115,7 @@ def _section(section: Section, level: Literal[1, 2] = 2) -> list[Block]:
 
 def _estimates(trials: EstimateTrials) -> Iterator[Block]:
     yield PageBreak()
-    yield Heading("Estimated organs against drawn ones")
+    yield Heading(TALLY_TITLE)
     yield (
         f"Plans: {len(trials.tried)}. Patients: {trials.patients}. Each drawn organ was set aside and "
         "estimated. The bounds of the estimates are our own, so these counts are their only validation. "

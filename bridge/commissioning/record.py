@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from importlib.metadata import version
+from itertools import chain
 from typing import Any
 
 from bridge import __version__
@@ -51,21 +52,46 @@ class Record:
         return [model for model in self.reported_models if not worked_values(model)]
 
     @property
-    def has_own_ntcp(self) -> bool:
-        """Whether any NTCP was compared on a case of the clinic's own."""
-        return any(own.has_ntcp for own in self.own_cases)
+    def compared_models(self) -> list[str]:
+        """The models whose NTCP was compared on a case of the clinic's own."""
+        return list(dict.fromkeys(model_id for own in self.own_cases for model_id in own.compared_models))
+
+    @property
+    def scope(self) -> list[str]:
+        """For how many models that was done, if for any, and for which it was not."""
+        if not (compared := self.compared_models):
+            return []
+        text = (
+            f"NTCP was compared on the clinic's own cases for {len(compared)} of {len(self.reported_models)}"
+        )
+        others = ", ".join(model.id for model in self.reported_models if model.id not in compared)
+        return [f"{text} models, but not for {others}." if others else f"{text} models."]
+
+    def _step_to_compare_more(self) -> str:
+        """Empty if some NTCP was compared, and no other lacks only the planning system's DVHs."""
+        compared = self.compared_models
+        lacking = (
+            names for own in self.own_cases for key, names in own.lacking_dvhs.items() if key not in compared
+        )
+        if listed := ", ".join(dict.fromkeys(chain.from_iterable(lacking))):
+            return f"Export the planning system's DVHs of {listed} too."
+        if compared:
+            return ""
+        if self.own_cases:
+            return (
+                "No model gave a risk on both sets of DVHs: add a head-and-neck case with its organs drawn."
+            )
+        if self.estimates.tried and not self.problems:
+            return "The RT Dose holds no DVHs. Give the planning system's with --dvh."
+        return "Run it again with an export, and the planning system's DVHs for it."
 
     @property
     def gaps(self) -> list[str]:
         """What the record does not show though it could, and how to add it."""
         gaps = []
-        if not self.has_own_ntcp:
-            step = (
-                "No model gave a risk on both sets of DVHs: add a head-and-neck case with its organs drawn."
-                if self.own_cases
-                else "Run it again with an export, and the planning system's DVHs for it."
-            )
-            gaps.append(f"No NTCP was compared on a case of the clinic's own. {step}")
+        if step := self._step_to_compare_more():
+            extent = "Not every" if self.compared_models else "No"
+            gaps.append(f"{extent} NTCP was compared on a case of the clinic's own. {step}")
         if listed := ", ".join(f"{model.id} ({model.checksum[:16]})" for model in self.unchecked_models):
             gaps.append(f"These models are not checked: {listed}. Add worked values to their files.")
         return gaps
@@ -95,7 +121,8 @@ class Record:
         """The record as the JSON of `commission` holds it."""
         return {
             "passed": not self.failures,
-            "own_ntcp_compared": self.has_own_ntcp,
+            "own_ntcp_compared": bool(self.compared_models),
+            "compared_models": self.compared_models,
             "unchecked_models": [model.id for model in self.unchecked_models],
             "created": self.created.isoformat(timespec="seconds"),
             "versions": versions(),

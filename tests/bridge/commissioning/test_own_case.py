@@ -95,6 +95,23 @@ def test_only_a_record_with_an_ntcp_of_the_clinics_own_says_passed_alone(commiss
     assert "PASSED IN PART" in page and "No NTCP was compared on a case of the clinic's own" in page
 
 
+def test_a_record_passes_only_in_part_while_a_risk_lacks_their_dvh(commission, pages, tmp_path):
+    export = head_and_neck()
+    document = commission(
+        export, *exported(tmp_path, ("HN", 25)), "--mean-tolerance", 99, "--ntcp-tolerance", 99
+    )
+    assert document["passed"] and document["compared_models"] == ["dijkema2010_left", "roesink2001_left"]
+    page = " ".join(pages(document["pdf"])[0].split())
+    assert "PASSED IN PART" in page and "for 2 of 18 models, but not for dean2018, dean2016," in page
+    asked = page.partition("Export the planning system's DVHs of ")[2].partition(" too.")[0].split(", ")
+    assert {"Pharyngeal_Mucosa", "Parotid_R"} <= set(asked) and "Parotid_L" not in asked
+
+
+def test_a_case_that_serves_only_to_try_the_estimates_says_that_it_holds_no_dvhs(commission, pages):
+    document = commission(head_and_neck())
+    assert document["passed"] and "holds no DVHs" in " ".join(pages(document["pdf"])[0].split())
+
+
 def test_exported_dvhs_come_before_embedded_ones(commission, tmp_path):
     assert commission(embedding(shift_gy=5), *exported(tmp_path, ("Other label", 25), roi="ParotidL"))[
         "passed"
