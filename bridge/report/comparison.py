@@ -25,6 +25,7 @@ from bridge.report.wording import COMPARISON_TITLE, REPORT_REMEDIES, Entry
 # With more beside the reference, the tables are repeated for the next plans.
 _PLANS_A_TABLE = 4
 _ORGANS_A_COLUMN = 10
+_ONLY_FOR_IONS = "These thresholds judge an ion plan against a photon plan, so they do not apply to"
 _SIGNERS = ("Radiation oncologist", "Medical physicist")
 
 
@@ -98,7 +99,7 @@ def _thresholds(others: Others) -> list[Block]:
         tables.thresholds(others),
     ]
     if unlike := [name for name, other in others.items() if not other.protons.applies]:
-        blocks.append(small(f"They are for ions against photons. {', '.join(unlike)}: for information only."))
+        blocks.append(small(f"{_ONLY_FOR_IONS} {', '.join(unlike)}.", "warning"))
     return blocks
 
 

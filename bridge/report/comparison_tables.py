@@ -73,8 +73,9 @@ def risks(plans: Plans, others: Others, entries: Sequence[Entry]) -> Table:
 
 
 def _test(other: Difference, test: ThresholdTest) -> Paragraph:
-    tone: Tone = "good" if test.verdict == "met" else "warning" if test.verdict == "undecided" else "muted"
-    verdict = Text(" " + _VERDICTS[test.verdict].replace(" ", "\xa0"), test.verdict == "met", tone)
+    stressed = test.verdict if other.protons.applies else None
+    tone: Tone = "good" if stressed == "met" else "warning" if stressed == "undecided" else "muted"
+    verdict = Text(" " + _VERDICTS[test.verdict].replace(" ", "\xa0"), stressed == "met", tone)
     return Paragraph([_signed(_points(other, test.models)).text, verdict])
 
 
