@@ -27,11 +27,11 @@ from bridge.report.wording import (
     DISCLAIMER,
     NO_ORGANS,
     Entry,
+    best_to_spare,
     covariate_text,
     dose_range,
     interval_text,
     percent,
-    points_per_gy,
     risk_text,
 )
 
@@ -121,7 +121,7 @@ def _risk_rows(entry: Entry) -> list[list[str]]:
         toxicity = "" if model["toxicity"] in named else entry["toxicities"][model["toxicity"]]["label"]
         named.add(model["toxicity"])
         risk = risk_text(model) + (f" ({interval_text(model)})" if interval_text(model) else "")
-        best = "".join(f"{lever['label']} {points_per_gy(lever)}" for lever in model["levers"][:1])
+        best = ", ".join(f"{label} {points}" for label, points in best_to_spare(model))
         rows.append([toxicity, key, risk, best])
     return rows
 

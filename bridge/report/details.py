@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from bridge.report.blocks import Block, SideBySide, Table, Text, small
 from bridge.report.figures import term_figures
 from bridge.report.profile import extrapolation_notes, shown_models
-from bridge.report.wording import Entry, dose_range, interval_text, percent, points_per_gy, risk_text
+from bridge.report.wording import Entry, best_to_spare, dose_range, interval_text, percent, risk_text
 
 # A chart of a model with this many terms is as tall as four of the others.
 _MANY_TERMS = 15
@@ -60,7 +60,7 @@ def _model_row(model_id: str, model: Entry) -> list[Block]:
     outcome: list[Block] = [
         risk_text(model) + (f" ({interval})" if (interval := interval_text(model)) else "")
     ]
-    outcome += [small(f"{best['label']}: {points_per_gy(best)}") for best in model["levers"][:1]]
+    outcome += [small(f"{label}: {points}") for label, points in best_to_spare(model)]
     return [[model["title"], small(model_id)], lines, outcome]
 
 

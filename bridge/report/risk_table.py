@@ -6,7 +6,7 @@ from bridge.reasons import Remedies, explain
 from bridge.report import profile
 from bridge.report.blocks import Block, Figure, Paragraph, Table, Text, small
 from bridge.report.plots import risk_bar
-from bridge.report.wording import Entry, interval_text, percent, points_per_gy, risk_text, short_source
+from bridge.report.wording import Entry, best_to_spare, interval_text, percent, risk_text, short_source
 
 _HEADER = ("Toxicity", "NTCP", "0 to 100%", "Spare (points per Gy)", "Other models")
 _WIDTHS = (112, 82, 80, 100, 146)
@@ -73,8 +73,8 @@ def _bar(model_id: str, entry: Entry, height: float) -> list[Block]:
 
 def _lever(model: Entry) -> list[Block]:
     return [
-        Paragraph([small(f"{best['label']} ", "plain"), small(points_per_gy(best).replace(" ", "\xa0"))])
-        for best in model["levers"][:1]
+        Paragraph([small(f"{label} ", "plain"), small(points.replace(" ", "\xa0"))])
+        for label, points in best_to_spare(model)
     ]
 
 
@@ -110,7 +110,7 @@ def _key(models: Sequence[Entry]) -> str:
     parts = {
         "A range spans what is unknown; it is no confidence interval.": "ntcp_range",
         "A 95% CI is the uncertainty of the model's coefficients.": "ntcp_interval",
-        "Spare: the organ whose mean dose lowers that risk most.": "levers",
+        "Spare: the organ in which 1 Gy less lowers that risk most.": "levers",
         "Extrapolations, which are not risks, stand with the models at the end.": "ntcp_extrapolated",
     }
     return " ".join(text for text, key in parts.items() if any(model[key] for model in models))

@@ -20,7 +20,7 @@ from bridge.report.sr_items import (
     text_item,
 )
 from bridge.report.stamp import Stamp
-from bridge.report.wording import NO_ORGANS, REPORT_REMEDIES, Entry, points_per_gy
+from bridge.report.wording import NO_ORGANS, REPORT_REMEDIES, Entry, best_to_spare
 
 
 def model_items(outcome: ModelResult, result: Result) -> list[Attributes]:
@@ -42,6 +42,7 @@ def model_items(outcome: ModelResult, result: Result) -> list[Attributes]:
     if result.triage and result.triage.model == model.id:
         shares[codes.THRESHOLD] = result.triage.threshold
         verdict = [code_item(codes.TRIAGE, codes.VERDICTS[result.triage.verdict], CONTAINS)]
+    best = ", ".join(f"{label}: {points} points per Gy" for label, points in best_to_spare(outcome.to_dict()))
     return [
         text_item(codes.ALGORITHM_NAME, model.id, MODIFIER),
         text_item(codes.ALGORITHM_VERSION, f"sha256:{model.checksum}", MODIFIER),
@@ -51,10 +52,7 @@ def model_items(outcome: ModelResult, result: Result) -> list[Attributes]:
         text_item(codes.ENDPOINT, model.endpoint),
         *([text_item(codes.REASON, reason)] if reason else []),
         *(text_item(codes.MISSING, key) for key in outcome.missing),
-        *(
-            text_item(codes.BEST_TO_SPARE, f"{best['label']}: {points_per_gy(best)} points per Gy")
-            for best in outcome.to_dict()["levers"][:1]
-        ),
+        *([text_item(codes.BEST_TO_SPARE, best)] if best else []),
         *(text_item(codes.WARNING, note) for note in outcome.notes),
         *(text_item(codes.COMMENT, caveat) for caveat in model.caveats),
         text_item(codes.CITATION, model.citation),

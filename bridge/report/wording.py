@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from bridge import __version__
-from bridge.reasons import Reason, Remedies
+from bridge.reasons import Reason, Remedies, in_sentence
 
 # A result as `Result.to_dict(curves=True)` gives it and result.json holds it, or a part of one.
 Entry = Mapping[str, Any]
@@ -85,11 +85,24 @@ def interval_text(model: Entry) -> str:
     return "95% CI " + "\N{EN DASH}".join(percent(end).removesuffix("%") for end in model["ntcp_interval"])
 
 
-def points_per_gy(lever: Entry) -> str:
+def _points_per_gy(lever: Entry) -> str:
     """The fall in risk for each Gy, in percentage points: one figure, or a range."""
     shares = lever["per_gy_range"] if lever["per_gy"] is None else [lever["per_gy"]]
     ends = (f"{100 * share:.1f}" if share >= 0.0005 else "<0.1" for share in shares)
     return " to ".join(dict.fromkeys(ends))
+
+
+def best_to_spare(model: Entry) -> list[tuple[str, str]]:
+    """The label and points per Gy of the best organ and, while one may not count at all, of the next.
+
+    Which parotid counts, for one, may depend on the tumour's unknown side.
+    """
+    best: list[tuple[str, str]] = []
+    for lever in model["levers"]:
+        best.append((f"or {in_sentence(lever['label'])}" if best else lever["label"], _points_per_gy(lever)))
+        if lever["per_gy"] is not None or lever["per_gy_range"][0] > 0:
+            break
+    return best
 
 
 def dose_range(bounds: Sequence[float]) -> str:

@@ -7,6 +7,7 @@ import pytest
 import bridge
 from bridge.ntcp.library import builtin_models, write_model
 from bridge.ntcp.model import Model
+from bridge.report.wording import best_to_spare
 from tests.bridge.decisions.plans import CLINICAL, plan, sigmoid
 
 SPARED = {"Glnd_Submand_L": 10, "Glnd_Submand_R": 10, "is_ion": True}
@@ -102,6 +103,17 @@ def test_levers_are_the_fall_in_risk_for_one_gy_the_steepest_first():
     assert (
         unsure.per_gy is None and unsure.per_gy_range[0] < levers[0].per_gy <= unsure.per_gy_range[1] + 1e-12
     )
+
+
+@pytest.mark.parametrize(
+    ("side", "named"),
+    [("right", ["Left parotid"]), ("left", ["Right parotid"]), (None, ["Right parotid", "or left parotid"])],
+)
+def test_both_parotids_are_named_until_the_tumours_side_says_which_one_counts(side, named):
+    known = {"baseline_xerostomia": "none"} | ({"tumour_side": side} if side else {})
+    # The right parotid has 25 Gy and the left 16, so the right one lies nearer the curve's steepest point.
+    model = bridge.evaluate(plan(), known).models["beetz2012"].to_dict()
+    assert [label for label, _ in best_to_spare(model)] == named
 
 
 @pytest.mark.parametrize(
