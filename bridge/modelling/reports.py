@@ -14,6 +14,10 @@ from bridge.modelling.validation import Validated
 from bridge.report.blocks import Block, Heading, Panel, SideBySide, Table, Text
 
 _LKB_NAMES = {"td50_gy": "TD50 (Gy)", "m": "m", "n": "n"}
+_TWO_CALIBRATIONS = (
+    "Calibration is the logistic regression of the outcome on the probability, as Dean et al. report it, and "
+    "on its logit, as is usual. Only on the logit is the ideal a slope of 1 and an intercept of 0."
+)
 _AS_FITTED = "The figures describe each learner as fitted, before the recalibration that its model file adds."
 _FINDINGS = {
     "none": "No update: the outcomes give no evidence against the model, so its copy has the same risks.",
@@ -209,6 +213,7 @@ def _validation(validated: Validated, where: str = "") -> list[Block]:
         f"Mean predicted risk {summary['mean_predicted']:.0%}, "
         f"observed {summary['events'] / summary['patients']:.0%}.",
         Table(["Measure", f"Estimate ({interval})"], rows, "lr"),
+        _TWO_CALIBRATIONS,
         Table(
             ["Quintile of risk", "Patients", "Events", "Predicted", "Observed (95% interval)"],
             groups,
@@ -273,8 +278,7 @@ def dean_report(study: DeanStudy) -> list[Block]:
         Heading("Performance"),
         f"{_protocol(fits[0])} {_AS_FITTED}",
         *(_performance_table(fits, part, overall) for part in parts),
-        "Calibration is the logistic regression of the outcome on the probability, as the paper reports "
-        "it, and on its logit, as is usual. On the logit, the ideal is slope 1 and intercept 0.",
+        _TWO_CALIBRATIONS,
         *(_performance_table(risky, part, calibration) for part in parts if risky),
         Table(["Model", "Setting", "Saved"], settings, "lll"),
         preferred or "No model could be saved.",

@@ -46,6 +46,10 @@ def setting_text(setting: Setting) -> str:
     return ", ".join(f"{key} = {value}" for key, value in setting.items()) or "none"
 
 
+def _rarer_kind(outcome: Array) -> str:
+    return "events" if outcome.sum() == _rarer(outcome) else "patients without an event"
+
+
 def _rarer(outcome: Array) -> int:
     return int(min(outcome.sum(), len(outcome) - outcome.sum()))
 
@@ -55,7 +59,7 @@ def too_few_to_fit(outcome: Array, parameters: int) -> list[str]:
     if _rarer(outcome) >= EVENTS_FOR_A_PARAMETER * parameters:
         return []
     return [
-        f"Too few events to trust the fit: the rarer outcome has {_rarer(outcome)} patients for {parameters} "
+        f"Too few {_rarer_kind(outcome)} to trust the fit: {_rarer(outcome)} for {parameters} "
         f"predictors, where {EVENTS_FOR_A_PARAMETER} for each is the usual least."
     ]
 
@@ -65,7 +69,7 @@ def too_few_to_validate(outcome: Array, group: str) -> list[str]:
     if _rarer(outcome) >= EVENTS_TO_VALIDATE:
         return []
     return [
-        f"Too few events to trust the validation: the rarer outcome has {_rarer(outcome)} patients in the "
+        f"Too few {_rarer_kind(outcome)} to trust the validation: {_rarer(outcome)} in the "
         f"{group}, where {EVENTS_TO_VALIDATE} is the usual least. Go by the intervals."
     ]
 

@@ -50,7 +50,7 @@ def test_train_as_the_interface_gives_it(run, cohort, tmp_path):
     ]
     assert len(found["coefficients"]) == 26
     assert found["coefficients"]["Mucosa V260"]["coefficient"] == 0
-    assert "Too few events" in found["warnings"][0]
+    assert "Too few patients without an event" in found["warnings"][0]
     assert found["warnings"][0] in read_model(found["model_file"]).caveats
 
 
@@ -275,7 +275,7 @@ def test_the_dean_study(run, cohort, rows, many_rows, table, tmp_path, pdf_text)
     text = pdf_text(out / "report.pdf")
     for part in (
         "SYNTHETIC DATA",
-        "Too few events",
+        "Too few patients without an event",
         "Dose-length",
         "Dose-circumference",
         "Spearman",
