@@ -4,7 +4,7 @@ import json
 import struct
 from functools import lru_cache
 from io import BytesIO
-from typing import Any, cast
+from typing import Any
 
 from pydicom import config
 from pydicom.charset import default_encoding
@@ -57,13 +57,9 @@ def _element(keyword: str, value: Any) -> DataElement | RawDataElement:
 
 
 def _encoded(keyword: str, value: Any) -> bytes:
-    element = _element(keyword, value)
-    if element.VR == "SQ":  # its items are encoded already
-        tag, items = element.tag, cast(bytes, element.value)
-        return struct.pack("<HH4sL", tag.group, tag.element, b"SQ", len(items)) + items
     buffer = DicomBytesIO()
     buffer.is_implicit_VR, buffer.is_little_endian = False, True
-    write_data_element(buffer, element, [_UTF8])
+    write_data_element(buffer, _element(keyword, value), [_UTF8])
     return buffer.getvalue()
 
 
