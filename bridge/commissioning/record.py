@@ -58,7 +58,7 @@ class Record:
 
     @property
     def scope(self) -> list[str]:
-        """For how many models that was done, if for any, and for which it was not."""
+        """A sentence that counts the compared models and names the rest; none if no model was compared."""
         if not (compared := self.compared_models):
             return []
         text = (
